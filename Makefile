@@ -1,0 +1,48 @@
+# Every target sets up what it needs, given Python 3.11 or later and make.
+PYTHON ?= python3
+UV := .tools/uv/bin/uv
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+.PHONY: demo test test-live soak bench lint format protos install
+
+demo: $(UV)
+	@$(UV) sync --quiet --frozen --no-dev --inexact
+	@onceward demo
+
+test: install
+	pytest -n 2 --dist worksteal
+
+test-live: install
+	scripts/test_live.sh
+
+soak: install
+	python -m tests.faults.soak
+
+bench: install
+	python -m tests.bench
+
+lint: install
+	$(UV) lock --quiet --check
+	ruff check .
+	ruff format --check .
+	mypy
+	lint-imports --no-cache
+	buf lint
+	buf format --diff --exit-code
+	python scripts/generate_protos.py --check
+
+format: install
+	ruff check --quiet --fix-only .
+	ruff format --quiet .
+	buf format --write
+
+protos: install
+	python scripts/generate_protos.py
+
+install: $(UV)
+	@$(UV) sync --quiet --frozen --all-extras
+
+$(UV):
+	@echo "Setting up in .tools/ and .venv/ ..."
+	@$(PYTHON) -m venv .tools/uv
+	@.tools/uv/bin/pip install -qq --disable-pip-version-check uv
