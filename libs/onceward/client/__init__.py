@@ -1,0 +1,1 @@
+"""The Python client. It works the same embedded and against a server."""

@@ -1,0 +1,61 @@
+"""The client for plain, blocking code."""
+
+import atexit
+import copy
+from typing import Any, Self
+
+from onceward.client.asynchronous import AsyncClient
+from onceward.client.portal import Blocking, Portal, blocking, iterating
+
+
+class Client(Blocking[AsyncClient]):
+    """`AsyncClient` without the `await`. It takes the same arguments, and threads may share it."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(AsyncClient(*args, **kwargs), Portal())
+        try:
+            self._portal.call(self._inner.__aenter__)
+        except BaseException:
+            self._portal.close()
+            raise
+        atexit.register(self.close)
+
+    def close(self) -> None:
+        """Embedded, this lets calls under way finish, and leaves their runs to be resumed."""
+        atexit.unregister(self.close)
+        if self._portal.is_open:
+            try:
+                self._portal.call(self._inner.__aexit__)
+            finally:
+                self._portal.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def as_user(self, user: str) -> Self:
+        other = copy.copy(self)
+        other._inner = self._inner.as_user(user)
+        return other
+
+    run = blocking(AsyncClient.run)
+    start = blocking(AsyncClient.start)
+    get = blocking(AsyncClient.get)
+    wait = blocking(AsyncClient.wait)
+    resume = blocking(AsyncClient.resume)
+    watch = iterating(AsyncClient.watch)
+    events = blocking(AsyncClient.events)
+    cancel = blocking(AsyncClient.cancel)
+    fork = blocking(AsyncClient.fork)
+    runs = blocking(AsyncClient.runs)
+    calls = blocking(AsyncClient.calls)
+    waiting = blocking(AsyncClient.waiting)
+    waiting_item = blocking(AsyncClient.waiting_item)
+    approve = blocking(AsyncClient.approve)
+    deny = blocking(AsyncClient.deny)
+    answer = blocking(AsyncClient.answer)
+    resolve = blocking(AsyncClient.resolve)
+    publish = blocking(AsyncClient.publish)
+    targets = blocking(AsyncClient.targets)

@@ -1,0 +1,48 @@
+"""Opens the transport that a client uses: to a server, or to services in this process."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass, field
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from onceward.rpc.transport import Transport
+from onceward.settings import Settings
+
+if TYPE_CHECKING:
+    from onceward.callbacks import Callback
+    from onceward.spec.document import Spec
+    from onceward.tools.base import Tool
+    from onceward.tools.function import FunctionTool
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a process that runs the services is given."""
+
+    settings: Settings
+    spec: "Path | Spec | None" = None
+    tools: "Sequence[Tool | FunctionTool[Any, Any]]" = ()
+    callbacks: "Mapping[str, Callback]" = field(default_factory=dict)
+    plugins: Sequence[object] = ()
+
+
+def connect(setup: Setup) -> AbstractAsyncContextManager[Transport]:
+    if setup.settings.address:
+        return _remote(setup.settings.address, setup.settings)
+    # The services import this package, so it finds them by name rather than importing them back.
+    (embed,) = entry_points(group="onceward.host", name="embed")
+    opened: AbstractAsyncContextManager[Transport] = embed.load()(setup)
+    return opened
+
+
+@asynccontextmanager
+async def _remote(address: str, settings: Settings) -> AsyncIterator[Transport]:
+    from onceward.rpc.remote import RemoteTransport
+
+    transport = RemoteTransport(address, settings.token)
+    try:
+        yield transport
+    finally:
+        await transport.close()

@@ -1,0 +1,1 @@
+"""Calling services, the same way in process and over gRPC."""

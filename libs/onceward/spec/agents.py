@@ -1,0 +1,180 @@
+"""Agents."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from onceward.spec.base import Id, SpecModel
+
+DEFAULT_APPROVAL_SECONDS = 24 * 3600.0
+
+
+class ApprovalSpec(SpecModel):
+    """Written in full, or as `required`, or as just the condition."""
+
+    when: str = Field("true", description="A CEL condition on `tool`, `args` and `user`.")
+    expires_after: PositiveFloat = Field(
+        DEFAULT_APPROVAL_SECONDS, description="Seconds after which it counts as denied."
+    )
+
+
+def _approval(value: Any) -> Any:
+    if value is True or value == "required":
+        return {}
+    return {"when": value} if isinstance(value, str) else value
+
+
+class ToolUse(SpecModel):
+    """A tool that an agent may call: a named one, or an agent or workflow of the same spec."""
+
+    name: Id | None = Field(None, description="The tool, or what to call the agent or workflow.")
+    agent: Id | None = None
+    workflow: Id | None = None
+    description: str | None = Field(None, description="Replaces what the model is told.")
+    approval: Annotated[ApprovalSpec | None, BeforeValidator(_approval)] = None
+    effect: Literal["read", "idempotent", "write"] | None = Field(
+        None, description="Replaces the effect that the tool declares."
+    )
+    timeout: PositiveFloat | None = Field(None, description="Replaces the tool's, in seconds.")
+    disallow_sub_agent_calls: bool = Field(
+        False, description="The agent, and all below it, may not use agents as tools."
+    )
+    disallowed_agent_ids: tuple[Id, ...] = Field(
+        (), description="Agents that may not run anywhere below this call."
+    )
+
+    @model_validator(mode="after")
+    def _names_one_thing(self) -> Self:
+        if (self.agent and self.workflow) or not (self.name or self.agent or self.workflow):
+            raise ValueError("give a tool's `name`, an `agent` or a `workflow`")
+        return self
+
+    @property
+    def tool_name(self) -> str:
+        return self.name or self.agent or self.workflow or ""
+
+
+class BudgetSpec(SpecModel):
+    """Limits on a run and all its descendants together. Zero means no limit."""
+
+    max_tokens: NonNegativeInt = Field(0, lt=2**63)
+    max_tool_calls: NonNegativeInt = Field(0, lt=2**63)
+    max_steps: NonNegativeInt = Field(0, lt=2**63, description="Model calls.")
+    max_cost_usd: float = Field(0, ge=0, allow_inf_nan=False)
+    max_wall_seconds: float = Field(0, ge=0, le=1e9, description="Suspension does not count.")
+
+
+class MemorySpec(SpecModel):
+    """How much of its session an agent is shown. Every type is stored durably."""
+
+    type: Literal["in_memory", "windowed", "persistent"]
+    window_size: NonNegativeInt | None = Field(
+        None, description="Only so many of the latest turns."
+    )
+
+    @model_validator(mode="after")
+    def _window_has_size(self) -> Self:
+        if self.type == "windowed" and self.window_size is None:
+            raise ValueError("windowed memory needs a `window_size`")
+        return self
+
+
+class CriterionSpec(SpecModel):
+    """When an agent is done. Keys beyond these are options of a plugin's criterion."""
+
+    model_config = ConfigDict(extra="allow")
+
+    type: str = Field(
+        description="`max_iterations`, `keyword`, `structured_output`, `all`, or a plugin's."
+    )
+    max: NonNegativeInt | None = None
+    keyword: str | None = None
+    json_schema: dict[str, Any] | None = Field(None, alias="schema")
+    criteria: tuple["CriterionSpec", ...] = Field((), description="For `all`: each must match.")
+
+    @model_validator(mode="after")
+    def _has_its_field(self) -> Self:
+        needed = {"max_iterations": "max", "keyword": "keyword", "all": "criteria"}.get(self.type)
+        if needed and getattr(self, needed) in (None, ()):
+            raise ValueError(f"a criterion of type {self.type} needs `{needed}`")
+        return self
+
+
+class CallbackUse(SpecModel):
+    """A callback of a plugin's `type`, or one that the operator set up under a `name`."""
+
+    type: str | None = None
+    name: str | None = None
+
+    @model_validator(mode="after")
+    def _names_one(self) -> Self:
+        if not (self.type or self.name):
+            raise ValueError("give a callback's `type` or `name`")
+        return self
+
+
+class FallbackSpec(SpecModel):
+    provider: str
+    model: str
+    options: dict[str, Any] = {}
+
+
+class ContextSpec(SpecModel):
+    """How the conversation is kept within the model's context."""
+
+    max_tokens: PositiveInt | None = Field(
+        None, description="Compact past this size. By default, four fifths of the model's context."
+    )
+    max_result_bytes: int = Field(
+        32 * 1024, ge=256, description="A larger tool result is shown to the model in pages."
+    )
+
+
+class AgentSpec(SpecModel):
+    id: Id
+    description: str | None = Field(
+        None, description="Shown to agents that use this one as a tool."
+    )
+    provider: str
+    model: str | None = None
+    system_prompt: str | None = None
+    max_iterations: NonNegativeInt = Field(10, description="The cap on the model's replies.")
+    max_output_tokens: PositiveInt | None = Field(None, lt=2**31)
+    options: dict[str, Any] = Field({}, description="For the driver, such as `temperature`.")
+    fallbacks: tuple[FallbackSpec, ...] = ()
+    max_retries: NonNegativeInt = Field(
+        3, description="Durable retries of a model call that failed for a passing reason."
+    )
+    max_continuations: NonNegativeInt = Field(
+        0, description="How often a reply that hit the output cap may be continued."
+    )
+    tools: tuple[
+        Annotated[
+            ToolUse, BeforeValidator(lambda use: {"name": use} if isinstance(use, str) else use)
+        ],
+        ...,
+    ] = ()
+    max_parallel_tools: PositiveInt = Field(16, description="Calls of one turn that run at once.")
+    max_depth: NonNegativeInt = Field(8, le=16, description="Levels of agents used as tools.")
+    ask_user: bool = Field(False, description="Offers the model a tool that asks the user.")
+    budget: BudgetSpec | None = None
+    memory: MemorySpec | None = None
+    context: ContextSpec = ContextSpec.model_construct()
+    if_busy: Literal["queue", "reject", "interrupt"] = Field(
+        "queue", description="What a message does when its session has a run under way."
+    )
+    criteria: tuple[CriterionSpec, ...] = ()
+    callbacks: tuple[CallbackUse, ...] = ()
+
+    @property
+    def iteration_cap(self) -> int:
+        caps = [c.max for c in self.criteria if c.type == "max_iterations" and c.max is not None]
+        return caps[-1] if caps else self.max_iterations

@@ -1,0 +1,93 @@
+"""Workflows: agents and other workflows, composed."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Discriminator, Field, NonNegativeInt, PositiveInt, Tag, model_validator
+
+from onceward.spec.agents import AgentSpec, BudgetSpec
+from onceward.spec.base import Id, SpecModel
+
+
+class Ref(SpecModel):
+    """A step that runs a top-level agent or, where there is no agent of that id, a workflow."""
+
+    ref: Id
+
+
+class WorkflowRef(SpecModel):
+    """A step that runs a top-level workflow."""
+
+    workflow: Id
+
+
+class PromptSpec(SpecModel):
+    """A task's prompt. The loader reads `{path: FILE}` into this form."""
+
+    messages: tuple[str, ...] = Field(min_length=1)
+    provider: str | None = Field(None, description="It must be the agent's.")
+    model: str | None = Field(None, description="Replaces the agent's.")
+    system_instructions: tuple[str, ...] = ()
+    options: dict[str, Any] = Field({}, description="For the driver, over the agent's.")
+    max_output_tokens: PositiveInt | None = Field(None, lt=2**31)
+    response_format: dict[str, Any] | None = Field(None, description="A JSON Schema.")
+
+
+class TaskSpec(SpecModel):
+    id: Id
+    agent: Id | None = None
+    workflow: Id | None = None
+    prompt: str | PromptSpec
+    dependencies: tuple[Id, ...] = ()
+    max_retries: NonNegativeInt = Field(
+        3, description="Retries after a provider's error, or a reply that fails its schema."
+    )
+
+    @model_validator(mode="after")
+    def _runs_one_thing(self) -> Self:
+        if (self.agent is None) == (self.workflow is None):
+            raise ValueError("give a task either an `agent` or a `workflow`")
+        return self
+
+
+class BaseWorkflow(SpecModel):
+    id: Id
+    description: str | None = None
+    budget: BudgetSpec | None = None
+
+
+class SequentialSpec(BaseWorkflow):
+    type: Literal["sequential"]
+    steps: tuple["Step", ...]
+    pass_output: bool = Field(False, description="Each step gets the one before's response.")
+
+
+class ParallelSpec(BaseWorkflow):
+    type: Literal["parallel"]
+    steps: tuple["Step", ...]
+    merge_strategy: Literal["collect_all", "first"] = "collect_all"
+
+
+class DagSpec(BaseWorkflow):
+    type: Literal["workflow"]
+    tasks: tuple[TaskSpec, ...]
+
+
+WorkflowSpec = Annotated[SequentialSpec | ParallelSpec | DagSpec, Field(discriminator="type")]
+
+
+def _step_kind(step: Any) -> str:
+    keys = step if isinstance(step, dict) else getattr(step, "__dict__", {})
+    if "ref" in keys:
+        return "ref"
+    if "workflow" in keys:
+        return "workflow_ref"
+    return "inline_workflow" if "type" in keys and "provider" not in keys else "inline_agent"
+
+
+Step = Annotated[
+    Annotated[Ref, Tag("ref")]
+    | Annotated[WorkflowRef, Tag("workflow_ref")]
+    | Annotated[AgentSpec, Tag("inline_agent")]
+    | Annotated[WorkflowSpec, Tag("inline_workflow")],
+    Discriminator(_step_kind),
+]

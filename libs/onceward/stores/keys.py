@@ -1,0 +1,30 @@
+"""A run's key in the store: its tenant and its id, so that no lookup can leave out the tenant."""
+
+CHILD = "~"
+"""Joins a parent's id and a slot. Clients cannot use it, so a run's descendants share a prefix."""
+
+
+def run_key(tenant: str, run_id: str) -> str:
+    return f"{tenant}/{run_id}"
+
+
+def run_id_of(key: str) -> str:
+    return key.partition("/")[2]
+
+
+def root_key(key: str) -> str:
+    return key.partition(CHILD)[0]
+
+
+def ancestor_keys(key: str) -> list[str]:
+    parts = key.split(CHILD)
+    return [CHILD.join(parts[:depth]) for depth in range(1, len(parts))]
+
+
+def item_id(run_id: str, sequence: int) -> str:
+    """A waiting item is named after the event that opened it."""
+    return f"{run_id}:{sequence}"
+
+
+def run_id_of_item(item: str) -> str:
+    return item.rpartition(":")[0]

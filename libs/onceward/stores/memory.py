@@ -1,0 +1,41 @@
+"""Sessions, remembered turns and state. They are written only through the journal's commits."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from onceward.api.executor.v1.call_pb2 import StateScope, StateWrite
+from onceward.api.executor.v1.memory_pb2 import Turn
+
+
+class Owner(NamedTuple):
+    """Whose state a value is. Fields that its scope does not reach are empty."""
+
+    scope: StateScope.ValueType
+    tenant: str
+    app: str
+    user: str = ""
+    session: str = ""
+    """The session's key."""
+
+
+class Session(NamedTuple):
+    ahead: list[str]
+    """Keys of the unfinished runs that came before the one that asked, oldest first."""
+    last_turn: int
+    unsettled: list[str]
+
+
+class TurnStore(Protocol):
+    async def session(self, session: str, key: str) -> Session:
+        """A session as the run with this key finds it."""
+
+    async def turns(self, session: str, agent: str, through: int, window: int | None) -> list[Turn]:
+        """An agent's turns up to a position, oldest first.
+
+        They begin at the last one that replaces history, and are at most `window` many.
+        """
+
+
+class StateStore(Protocol):
+    async def load(self, owners: Sequence[Owner]) -> list[StateWrite]:
+        """All the values of these sessions, users and apps."""

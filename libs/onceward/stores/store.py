@@ -1,0 +1,43 @@
+"""A store: everything that Onceward keeps, in one place so that it can commit together."""
+
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol
+
+from onceward.coordination import Leases
+from onceward.stores.journal import Journal
+from onceward.stores.memory import StateStore, TurnStore
+from onceward.stores.runs import DefinitionStore, RunIndex
+
+
+class Schema(Protocol):
+    async def prepare(self, *, server: bool) -> None:
+        """Makes sure that the store can be used. Raises an OncewardError that says what to do.
+
+        It may upgrade a local file after backing it up, and for an embedded process it may set up
+        an empty database. A server never changes a shared one.
+        """
+
+    async def upgrade(self) -> list[str]:
+        """Applies pending migrations and returns their names. Safe to run twice at once."""
+
+
+class Store(Protocol):
+    @property
+    def schema(self) -> Schema: ...
+    @property
+    def journal(self) -> Journal: ...
+    @property
+    def runs(self) -> RunIndex: ...
+    @property
+    def definitions(self) -> DefinitionStore: ...
+    @property
+    def turns(self) -> TurnStore: ...
+    @property
+    def state(self) -> StateStore: ...
+    @property
+    def leases(self) -> Leases: ...
+
+
+StoreFactory = Callable[[str], AbstractAsyncContextManager[Store]]
+"""Opens a store from its URL. The heartbeat opens its own, on another thread."""

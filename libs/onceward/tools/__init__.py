@@ -1,0 +1,1 @@
+"""Tools: the interface that every source implements, and `@tool` for Python functions."""

@@ -1,0 +1,91 @@
+"""What a tool is to the executor, whatever its source."""
+
+import threading
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from onceward.api.executor.v1.call_pb2 import CallResult
+from onceward.tools.state import State
+
+EffectName = Literal["read", "idempotent", "write"]
+DEFAULT_TIMEOUT = 120.0
+
+
+@dataclass
+class ToolContext:
+    """Facts about one call. A function receives it by annotating a parameter with this type."""
+
+    run_id: str
+    slot: str
+    tenant: str
+    user: str
+    session_id: str
+    idempotency_key: str
+    """The same for every attempt at this call, and for no other call."""
+    fence: int
+    """Rises each time the run changes hands. A backend can refuse a lower one than it has seen."""
+    attempt: int
+    state: State | None = None
+    """Loaded only for a tool that declares `uses_state`."""
+
+    @property
+    def operation_id(self) -> str:
+        return f"{self.run_id}:{self.slot}"
+
+    @cached_property
+    def cancelled(self) -> threading.Event:
+        """Set when a plain function should give up. An async one is cancelled instead."""
+        return threading.Event()
+
+
+@dataclass(frozen=True)
+class Happened:
+    """A reconciler's word that the call took effect, with its result."""
+
+    result: Any = "The call took effect."
+
+
+@dataclass(frozen=True)
+class DidNotHappen:
+    """A reconciler's word that it found no trace of the call.
+
+    It counts only once the call is too old to arrive; until then the reconciler is asked again.
+    """
+
+
+Finding = Happened | DidNotHappen | None
+"""None means that the reconciler cannot tell, which leaves it to a person."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tool:
+    name: str
+    description: str
+    parameters: Mapping[str, Any]
+    """The JSON Schema of the arguments, which the executor checks before each call."""
+    invoke: Callable[[dict[str, Any], ToolContext], Awaitable[CallResult]]
+    """Raises ToolError if nothing happened. Any other exception leaves the outcome unknown."""
+    effect: EffectName = "write"
+    reconcile: Callable[[dict[str, Any], ToolContext], Awaitable[Finding]] | None = None
+    timeout: float = DEFAULT_TIMEOUT
+    approval: str | None = None
+    """A CEL condition under which a call needs an approval. `true` means always."""
+    target: str = ""
+    """What it acts on, such as a method and URL. A run is pinned to it."""
+    version: str = ""
+    """Change this to stop runs under way from going on with a tool that now does something else."""
+    uses_state: bool = False
+    guidance: str = field(default="", repr=False)
+    """Longer advice on using it, read on demand."""
+
+
+class ToolSource(Protocol):
+    async def tools(self) -> Sequence[Tool]: ...
+
+
+ToolSourceFactory = Callable[[Mapping[str, Any], Path], AbstractAsyncContextManager[ToolSource]]
+"""Opens a source from its options in the spec and the spec's folder. Raises OncewardError."""
