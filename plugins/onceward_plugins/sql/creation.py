@@ -1,0 +1,83 @@
+"""Inserting new runs."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from onceward.api.executor.v1.run_pb2 import RUN_STATUS_QUEUED, RUN_STATUS_RUNNING
+from onceward.clock import seconds_of
+from onceward.errors import FailedPrecondition
+from onceward.stores.journal import NewRun
+from onceward.stores.keys import ancestor_keys, run_id_of
+from onceward_plugins.sql import memory
+from onceward_plugins.sql.database import upsert
+from onceward_plugins.sql.rows import pack, target_name
+from onceward_plugins.sql.tables import journal, runs
+
+_inserts: dict[str, sa.Executable] = {}
+
+
+def create_runs(connection: sa.Connection, new: Sequence[NewRun]) -> list[bool | Exception]:
+    """Says of each run whether it was created. A busy session refuses only its own run."""
+    refused: dict[str, Exception] = {}
+    created = _insert(connection, [(run, None) for run in new if not run.session])
+    # One by one, so that each sees those before it; and by session, so that locks have an order.
+    for run in sorted((run for run in new if run.session), key=lambda run: run.session or ""):
+        assert run.session
+        summary = run.summary
+        position = memory.next_position(
+            connection, run.session, run.tenant, summary.user, summary.session_id
+        )
+        busy = memory.unfinished_runs(connection, run.session) if run.only_if_idle else []
+        if busy and not connection.scalar(sa.select(runs.c.key).where(runs.c.key == run.key)):
+            refused[run.key] = FailedPrecondition(
+                "session_busy",
+                f"Session '{summary.session_id}' is busy with run {run_id_of(busy[0])}.",
+                retryable=True,
+                details={"run_id": run_id_of(busy[0])},
+            )
+        else:
+            created |= _insert(connection, [(run, position)])
+    return [refused.get(run.key) or run.key in created for run in new]
+
+
+def _insert(connection: sa.Connection, new: Sequence[tuple[NewRun, int | None]]) -> set[str]:
+    if not new:
+        return set()
+    if (dialect := connection.dialect.name) not in _inserts:
+        _inserts[dialect] = upsert(connection, runs).on_conflict_do_nothing().returning(runs.c.key)
+    rows = sorted((_row(run, position) for run, position in new), key=lambda row: row["key"])
+    created = set(connection.execute(_inserts[dialect], rows).scalars())
+    if first_commits := [
+        {"run_key": run.key, "last_sequence": run.events[-1].sequence, "events": pack(run.events)}
+        for run, _ in new
+        if run.key in created
+    ]:
+        connection.execute(journal.insert(), first_commits)
+    return created
+
+
+def _row(run: NewRun, position: int | None) -> dict[str, Any]:
+    ancestors, summary = ancestor_keys(run.key), run.summary
+    return {
+        "key": run.key,
+        "tenant": run.tenant,
+        "user_id": summary.user,
+        "target": target_name(summary.target),
+        "parent": ancestors[-1] if ancestors else None,
+        "root": ancestors[0] if ancestors else None,
+        "session_id": summary.session_id or None,
+        "session": run.session,
+        "session_position": position,
+        "phase": RUN_STATUS_RUNNING if run.holder else RUN_STATUS_QUEUED,
+        "holder": run.holder,
+        "fence": 1 if run.holder else 0,
+        "sequence": run.events[-1].sequence,
+        "posted": 0,
+        "inbox_read": 0,
+        "ready_at": None if run.holder else time.time(),
+        "created_at": seconds_of(summary.create_time),
+        "summary": summary.SerializeToString(),
+    }
