@@ -1,0 +1,1 @@
+"""The services, and the commands and host that put them together."""

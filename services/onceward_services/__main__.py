@@ -1,0 +1,3 @@
+from onceward_services.cli.main import main
+
+main()

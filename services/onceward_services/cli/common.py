@@ -1,0 +1,85 @@
+"""What all commands share: running, printing, and turning errors into one line and an exit code."""
+
+import json
+import logging
+import re
+import sys
+from collections.abc import Coroutine, Sequence
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from onceward import eventloop
+from onceward.errors import InvalidArgument, OncewardError
+from onceward.jsonform import to_json
+
+DONE, FAILED, BAD_USAGE, SUSPENDED, INTERRUPTED = 0, 1, 2, 3, 130
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+User = Annotated[str | None, typer.Option("--user", metavar="ID", help="Act for this user.")]
+Limit = Annotated[int, typer.Option("--limit", min=1, help="Show at most so many.")]
+
+# Escape sequences and direction overrides, with which a model could redraw a terminal.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def new_app(*, group: str | None = None) -> typer.Typer:
+    """An app for one command or, given its help, for a group of them."""
+    app = typer.Typer(
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        no_args_is_help=group is not None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    if group:
+        app.callback(help=group)(lambda: None)
+    return app
+
+
+def execute(
+    command: Coroutine[Any, Any, int | None], *, as_json: bool = False, **on_error: Any
+) -> NoReturn:
+    """Runs a command and exits with its code. `on_error` adds keys to the JSON of an error."""
+    logging.basicConfig(format="%(message)s")
+    try:
+        code = eventloop.run(command) or DONE
+    except OncewardError as error:
+        if as_json:
+            print_json(on_error | {"error": to_json(error.to_proto())})
+        say(f"error: {error.message}")
+        code = BAD_USAGE if isinstance(error, InvalidArgument) else FAILED
+    except KeyboardInterrupt:
+        code = INTERRUPTED
+    sys.exit(code)
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def say(text: str) -> None:
+    """Tells the person at the terminal. Standard output is kept for the result."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def show(text: str, end: str = "\n") -> None:
+    print(printable(text), end=end, flush=True)
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(document, indent=2), flush=True)
+
+
+def one_line(text: str, width: int = 80) -> str:
+    flat = " ".join(text[: width * 4].split())
+    return flat if len(flat) <= width and len(text) <= width * 4 else flat[: width - 1] + "…"
+
+
+def show_table(headings: Sequence[str], rows: Sequence[Sequence[str]], *, empty: str) -> None:
+    if not rows:
+        say(empty)
+        return
+    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
+    for row in [headings, *rows]:
+        show("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

@@ -1,0 +1,55 @@
+"""The entry point. It imports only the command that was asked for."""
+
+import sys
+from importlib import import_module
+from typing import Any
+
+# Each is `module:typer_app` in this package, with its line of help.
+COMMANDS = {
+    "init": ("init:app", "Write a small agent to start from."),
+    "validate": ("validate:app", "Check a spec without running anything."),
+    "run": ("run:app", "Run an agent or workflow, or carry on a run."),
+    "runs": ("runs:app", "List, show, watch, resume, cancel and fork runs."),
+    "calls": ("calls:app", "List tool calls across runs."),
+    "waiting": ("decisions:waiting_app", "List what runs are waiting for."),
+    "approve": ("decisions:approve_app", "Let a call go ahead."),
+    "deny": ("decisions:deny_app", "Refuse a call."),
+    "answer": ("decisions:answer_app", "Answer an agent's question."),
+    "resolve": ("decisions:resolve_app", "Say what became of a call whose effect is unknown."),
+    "publish": ("publish:app", "Add a spec's agents and workflows to a server."),
+    "model": ("model:app", "Check an agent's model with one real call."),
+    "serve": ("serve:app", "Serve over gRPC."),
+    "db": ("db:app", "Upgrade the database."),
+    "demo": ("demo:app", "Kill an agent in the middle of a refund, and see it made once."),
+}
+
+
+def load(name: str) -> Any:
+    module, _, attribute = COMMANDS[name][0].partition(":")
+    return getattr(import_module(f"{__package__}.{module}"), attribute)
+
+
+def usage() -> str:
+    lines = [f"  {name:<11}{summary}" for name, (_, summary) in COMMANDS.items()]
+    return "\n".join(
+        ["Usage: onceward COMMAND [ARGS]...", "", "Commands:", *lines, "", "Each takes --help."]
+    )
+
+
+def main() -> None:
+    name, *arguments = sys.argv[1:] or ["--help"]
+    if name in COMMANDS:
+        load(name)(arguments, prog_name=f"onceward {name}")
+    elif name in ("--help", "-h", "help"):
+        print(usage())
+    elif name == "--version":
+        from importlib.metadata import version
+
+        print(f"onceward {version('onceward')}")
+    else:
+        from onceward.errors import suggestion
+
+        print(
+            f"No such command '{name}'.{suggestion(name, COMMANDS)}\n\n{usage()}", file=sys.stderr
+        )
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""The executor: the front door for runs."""

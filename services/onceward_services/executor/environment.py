@@ -1,0 +1,25 @@
+"""What the operator configured for this executor."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from onceward.callbacks import Callback, CriterionFactory
+from onceward.spec.agents import CallbackUse
+from onceward.spec.document import Definitions
+from onceward.tools.base import Tool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Environment:
+    definitions: Definitions
+    """Checked: every name in them is known here."""
+    tools: Mapping[str, Tool]
+    """Read at each use, since a source's tools may change."""
+    callback: Callable[[CallbackUse], Callback | None]
+    notify: Sequence[Callback]
+    """They hear of every waiting item."""
+    criteria: Mapping[str, CriterionFactory]
+    read_published: Callable[[str], Definitions]
+    """Reads and checks a spec that arrived over the API. Raises SpecError."""
+    spec_path: str = ""
+    """Absolute. Empty for a spec that was built in Python."""

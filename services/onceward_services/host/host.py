@@ -1,0 +1,116 @@
+"""A process that runs some or all of the services."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from functools import cached_property
+from importlib import import_module
+from typing import Any, Self, TypeVar
+
+from google.protobuf.message import Message
+
+from onceward import hooks
+from onceward.client.connection import Setup
+from onceward.identity import local_identity, service_identity
+from onceward.plugins import Plugins
+from onceward.rpc.transport import Transport
+from onceward.stores.store import Store
+from onceward_services.host.local import LocalTransport
+from onceward_services.host.methods import Method, bind
+
+T = TypeVar("T")
+
+SERVICES = ("provider", "executor")
+"""Each has a module of that name in this package, whose `start(host)` returns its core.
+
+They are in the order of starting: each comes after those that it calls.
+"""
+
+
+class Host:
+    """Starts each part when it is first needed, and closes them in reverse order."""
+
+    def __init__(self, setup: Setup, *, server: bool) -> None:
+        self.setup = setup
+        self.settings = setup.settings
+        self.is_server = server
+        self.stack = AsyncExitStack()
+        self.draining = asyncio.Event()
+        """Set when a server has been asked to stop."""
+        self._parts: dict[str, Any] = {}
+        self._starting: dict[str, asyncio.Lock] = {}
+        self._methods: dict[type[Message], Method] = {}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        # Runs are handed over first, while the services that they started later still stand.
+        if executor := self._parts.get("executor"):
+            await executor.drain()
+        await self.stack.aclose()
+
+    @cached_property
+    def plugins(self) -> Plugins:
+        return Plugins(self.settings.plugins, self.setup.plugins)
+
+    async def once(self, name: str, start: Callable[[], Awaitable[T]]) -> T:
+        if name not in self._parts:
+            async with self._starting.setdefault(name, asyncio.Lock()):
+                if name not in self._parts:
+                    self._parts[name] = await start()
+        part: T = self._parts[name]
+        return part
+
+    def open_store(self) -> AbstractAsyncContextManager[Store]:
+        """A connection of its own, with the schema unchecked."""
+        url = self.settings.database_url
+        scheme = url.partition("://")[0].partition("+")[0].lower() if "://" in url else "no scheme"
+        return self.plugins.get(hooks.onceward_stores, scheme, "ONCEWARD_DATABASE_URL scheme")(url)
+
+    async def store(self) -> Store:
+        async def start() -> Store:
+            store = await self.stack.enter_async_context(self.open_store())
+            await store.schema.prepare(server=self.is_server)
+            return store
+
+        return await self.once("store", start)
+
+    async def core(self, service: str) -> Any:
+        async def start() -> Any:
+            core = await import_module(f"{__package__}.{service}").start(self)
+            self._methods |= {method.response: method for method in bind(service, core)}
+            return core
+
+        return await self.once(service, start)
+
+    async def method(self, response: type[Message]) -> Method:
+        if response not in self._methods:
+            await self.core(response.DESCRIPTOR.full_name.split(".")[2])
+        return self._methods[response]
+
+    def address_of(self, service: str) -> str | None:
+        """Where a service runs, or None if it runs in this process."""
+        address: str | None = getattr(self.settings, f"{service}_address")
+        return address
+
+    def transport(self, service: str) -> Transport:
+        """How one service reaches another. Use `acting_as` to pass on the caller's identity."""
+        if not (address := self.address_of(service)):
+            return LocalTransport(self.method, service_identity())
+        from onceward.rpc.remote import RemoteTransport
+
+        remote = RemoteTransport(address, self.settings.service_token)
+        self.stack.push_async_callback(remote.close)
+        return remote
+
+
+@asynccontextmanager
+async def embed(setup: Setup) -> AsyncIterator[Transport]:
+    """What a client without an address talks to."""
+    async with Host(setup, server=False) as host:
+        if setup.spec is not None:
+            from onceward_services.host.specs import loaded_spec
+
+            await loaded_spec(host)  # A spec that cannot be read fails here, not at the first call.
+        yield LocalTransport(host.method, local_identity())
