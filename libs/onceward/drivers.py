@@ -1,7 +1,8 @@
 """The interface to models. Drivers, the provider service and its remote client all share it."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
 
 from onceward.api.provider.v1.completion_pb2 import Completion, Delta, ModelInfo, ModelSetup
 from onceward.api.provider.v1.message_pb2 import Message
@@ -39,6 +40,16 @@ class Driver(Protocol):
 
 DriverFactory = Callable[[str, "ProviderSpec"], Driver]
 """Makes a driver from a provider's name and configuration."""
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A provider that is known by name."""
+
+    settings: Mapping[str, Any]
+    """As they would be written under `providers`."""
+    url_variables: Sequence[str] = ()
+    """The first of these that is set replaces `base_url`."""
 
 
 class Models(Protocol):

@@ -14,7 +14,7 @@ import pluggy
 if TYPE_CHECKING:
     from onceward.callbacks import CallbackFactory, CriterionFactory
     from onceward.coordination import CoordinatorFactory
-    from onceward.drivers import DriverFactory
+    from onceward.drivers import DriverFactory, Preset
     from onceward.stores.store import StoreFactory
     from onceward.tools.base import ToolSourceFactory
 
@@ -27,6 +27,11 @@ hookimpl = pluggy.HookimplMarker(GROUP)
 @hookspec
 def onceward_drivers() -> Mapping[str, DriverFactory]:
     """Model drivers, by the `driver` of a provider."""
+
+
+@hookspec
+def onceward_presets() -> Mapping[str, Preset]:
+    """Providers that need no entry under `providers`, by their name in lower case."""
 
 
 @hookspec

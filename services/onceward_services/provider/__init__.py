@@ -1,0 +1,1 @@
+"""The provider service: model calls, with retries, fallbacks, output budgets and prices."""
