@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from onceward.api.common.v1.error_pb2 import Error
@@ -80,8 +81,8 @@ class Callback:
         return None
 
 
-CallbackFactory = Callable[[Mapping[str, Any]], Callback]
-"""Makes a callback from its options in the spec."""
+CallbackFactory = Callable[[Mapping[str, Any], Path], Callback]
+"""Makes a callback from its options in the spec and the spec's folder. Raises OncewardError."""
 
 Criterion = Callable[[str], str | None]
 """Given the text of a reply, returns why the run is complete, or None. It must be pure."""

@@ -86,6 +86,12 @@ class FunctionTool(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self._plain(*args, **kwargs)
 
+    @property
+    def defined_at(self) -> tuple[str | None, int | None]:
+        """The function's file and line, where it has them."""
+        code = getattr(inspect.unwrap(self._plain), "__code__", None)
+        return (code.co_filename, code.co_firstlineno) if code else (None, None)
+
     def reconciler(self, function: F) -> F:
         """Registers a function that looks up whether an interrupted call took effect.
 

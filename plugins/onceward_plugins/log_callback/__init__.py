@@ -1,0 +1,23 @@
+"""The `logging` callback."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from onceward.hooks import hookimpl
+
+if TYPE_CHECKING:
+    from onceward.callbacks import Callback, CallbackFactory
+
+
+@hookimpl
+def onceward_callbacks() -> Mapping[str, CallbackFactory]:
+    return {"logging": _make}
+
+
+def _make(options: Mapping[str, Any], _folder: Path) -> Callback:
+    from onceward_plugins.log_callback.callback import LogCallback
+
+    return LogCallback(options)
