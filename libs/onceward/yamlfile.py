@@ -169,7 +169,9 @@ def _resolve(text: str) -> Any:
     if not (number := _NUMBER.fullmatch(text)):
         return text
     if number["decimal"] or number["based"]:
-        return int(text, 0 if number["based"] else 10)
+        integer = int(text, 0 if number["based"] else 10)
+        # Only a float can keep the sign of zero, which a graph's checks tell apart.
+        return -0.0 if integer == 0 and text.startswith("-") else integer
     return float(text.replace(".", "") if number["special"] else text)
 
 
