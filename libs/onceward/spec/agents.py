@@ -1,5 +1,6 @@
 """Agents."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -7,21 +8,21 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeInt,
-    PositiveFloat,
     PositiveInt,
     model_validator,
 )
 
-from onceward.spec.base import Id, SpecModel
+from onceward.spec.base import Count, Id, ProviderName, Seconds, SpecModel
 
 DEFAULT_APPROVAL_SECONDS = 24 * 3600.0
+BUILT_IN_CRITERIA = ("max_iterations", "keyword", "structured_output", "all")
 
 
 class ApprovalSpec(SpecModel):
     """Written in full, or as `required`, or as just the condition."""
 
     when: str = Field("true", description="A CEL condition on `tool`, `args` and `user`.")
-    expires_after: PositiveFloat = Field(
+    expires_after: Seconds = Field(
         DEFAULT_APPROVAL_SECONDS, description="Seconds after which it counts as denied."
     )
 
@@ -29,7 +30,13 @@ class ApprovalSpec(SpecModel):
 def _approval(value: Any) -> Any:
     if value is True or value == "required":
         return {}
+    if value is False:
+        raise ValueError("leave it out instead, since a spec cannot lift a tool's own approval")
     return {"when": value} if isinstance(value, str) else value
+
+
+def _tool_use(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str) else value
 
 
 class ToolUse(SpecModel):
@@ -39,11 +46,14 @@ class ToolUse(SpecModel):
     agent: Id | None = None
     workflow: Id | None = None
     description: str | None = Field(None, description="Replaces what the model is told.")
-    approval: Annotated[ApprovalSpec | None, BeforeValidator(_approval)] = None
+    approval: Annotated[
+        ApprovalSpec | None,
+        BeforeValidator(_approval, json_schema_input_type=ApprovalSpec | str | Literal[True]),
+    ] = Field(None, description="`required`, a CEL condition, or a mapping.")
     effect: Literal["read", "idempotent", "write"] | None = Field(
         None, description="Replaces the effect that the tool declares."
     )
-    timeout: PositiveFloat | None = Field(None, description="Replaces the tool's, in seconds.")
+    timeout: Seconds | None = Field(None, description="Replaces the tool's, in seconds.")
     disallow_sub_agent_calls: bool = Field(
         False, description="The agent, and all below it, may not use agents as tools."
     )
@@ -68,7 +78,7 @@ class BudgetSpec(SpecModel):
     max_tokens: NonNegativeInt = Field(0, lt=2**63)
     max_tool_calls: NonNegativeInt = Field(0, lt=2**63)
     max_steps: NonNegativeInt = Field(0, lt=2**63, description="Model calls.")
-    max_cost_usd: float = Field(0, ge=0, allow_inf_nan=False)
+    max_cost_usd: float = Field(0, ge=0)
     max_wall_seconds: float = Field(0, ge=0, le=1e9, description="Suspension does not count.")
 
 
@@ -76,9 +86,7 @@ class MemorySpec(SpecModel):
     """How much of its session an agent is shown. Every type is stored durably."""
 
     type: Literal["in_memory", "windowed", "persistent"]
-    window_size: NonNegativeInt | None = Field(
-        None, description="Only so many of the latest turns."
-    )
+    window_size: Count | None = Field(None, description="Only so many of the latest turns.")
 
     @model_validator(mode="after")
     def _window_has_size(self) -> Self:
@@ -95,10 +103,19 @@ class CriterionSpec(SpecModel):
     type: str = Field(
         description="`max_iterations`, `keyword`, `structured_output`, `all`, or a plugin's."
     )
-    max: NonNegativeInt | None = None
+    max: Count | None = None
     keyword: str | None = None
     json_schema: dict[str, Any] | None = Field(None, alias="schema")
     criteria: tuple["CriterionSpec", ...] = Field((), description="For `all`: each must match.")
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """What a plugin's criterion is built from: every key that was written but `type`."""
+        return self.model_dump(exclude={"type"}, exclude_unset=True, exclude_defaults=True)
+
+    @classmethod
+    def takes_options(cls, written: Mapping[str, Any]) -> bool:
+        return written.get("type") not in BUILT_IN_CRITERIA
 
     @model_validator(mode="after")
     def _has_its_field(self) -> Self:
@@ -122,7 +139,7 @@ class CallbackUse(SpecModel):
 
 
 class FallbackSpec(SpecModel):
-    provider: str
+    provider: ProviderName
     model: str
     options: dict[str, Any] = {}
 
@@ -139,28 +156,27 @@ class ContextSpec(SpecModel):
 
 
 class AgentSpec(SpecModel):
+    noun = "Agent"
+
     id: Id
     description: str | None = Field(
         None, description="Shown to agents that use this one as a tool."
     )
-    provider: str
+    provider: ProviderName
     model: str | None = None
     system_prompt: str | None = None
-    max_iterations: NonNegativeInt = Field(10, description="The cap on the model's replies.")
+    max_iterations: Count = Field(10, description="The cap on the model's replies.")
     max_output_tokens: PositiveInt | None = Field(None, lt=2**31)
     options: dict[str, Any] = Field({}, description="For the driver, such as `temperature`.")
     fallbacks: tuple[FallbackSpec, ...] = ()
-    max_retries: NonNegativeInt = Field(
+    max_retries: Count = Field(
         3, description="Durable retries of a model call that failed for a passing reason."
     )
-    max_continuations: NonNegativeInt = Field(
+    max_continuations: Count = Field(
         0, description="How often a reply that hit the output cap may be continued."
     )
     tools: tuple[
-        Annotated[
-            ToolUse, BeforeValidator(lambda use: {"name": use} if isinstance(use, str) else use)
-        ],
-        ...,
+        Annotated[ToolUse, BeforeValidator(_tool_use, json_schema_input_type=ToolUse | str)], ...
     ] = ()
     max_parallel_tools: PositiveInt = Field(16, description="Calls of one turn that run at once.")
     max_depth: NonNegativeInt = Field(8, le=16, description="Levels of agents used as tools.")

@@ -14,8 +14,10 @@ class Problem:
     line: int | None = None
 
     def __str__(self) -> str:
-        place = "".join(f"{part}:" for part in (self.file, self.line) if part)
-        return f"{place} {self.message}".lstrip()
+        if self.file:
+            return f"{self.file}{f':{self.line}' if self.line else ''}: {self.message}"
+        # A text that a program wrote is often all on line 1, which is no help.
+        return f"line {self.line}: {self.message}" if (self.line or 0) > 1 else self.message
 
 
 class SpecError(InvalidArgument):

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, NonNegativeInt, PositiveInt, Tag, model_validator
+from pydantic import Discriminator, Field, PositiveInt, Tag, model_validator
 
 from onceward.spec.agents import AgentSpec, BudgetSpec
-from onceward.spec.base import Id, SpecModel
+from onceward.spec.base import Count, Id, ProviderName, SpecModel, Texts
 
 
 class Ref(SpecModel):
@@ -23,22 +23,30 @@ class WorkflowRef(SpecModel):
 class PromptSpec(SpecModel):
     """A task's prompt. The loader reads `{path: FILE}` into this form."""
 
-    messages: tuple[str, ...] = Field(min_length=1)
-    provider: str | None = Field(None, description="It must be the agent's.")
+    messages: Texts = Field(min_length=1)
+    provider: ProviderName | None = Field(None, description="It must be the agent's.")
     model: str | None = Field(None, description="Replaces the agent's.")
-    system_instructions: tuple[str, ...] = ()
+    system_instructions: Texts = ()
     options: dict[str, Any] = Field({}, description="For the driver, over the agent's.")
     max_output_tokens: PositiveInt | None = Field(None, lt=2**31)
     response_format: dict[str, Any] | None = Field(None, description="A JSON Schema.")
 
 
+class PromptFile(SpecModel):
+    """A prompt in a file of its own."""
+
+    path: str = Field(description="From the spec's folder, or else the working directory.")
+
+
 class TaskSpec(SpecModel):
+    noun = "Task"
+
     id: Id
     agent: Id | None = None
     workflow: Id | None = None
     prompt: str | PromptSpec
     dependencies: tuple[Id, ...] = ()
-    max_retries: NonNegativeInt = Field(
+    max_retries: Count = Field(
         3, description="Retries after a provider's error, or a reply that fails its schema."
     )
 
@@ -50,6 +58,8 @@ class TaskSpec(SpecModel):
 
 
 class BaseWorkflow(SpecModel):
+    noun = "Workflow"
+
     id: Id
     description: str | None = None
     budget: BudgetSpec | None = None
@@ -75,13 +85,20 @@ class DagSpec(BaseWorkflow):
 WorkflowSpec = Annotated[SequentialSpec | ParallelSpec | DagSpec, Field(discriminator="type")]
 
 
+_OF_WORKFLOWS = {"type", "steps", "tasks"}
+
+
 def _step_kind(step: Any) -> str:
     keys = step if isinstance(step, dict) else getattr(step, "__dict__", {})
     if "ref" in keys:
         return "ref"
     if "workflow" in keys:
         return "workflow_ref"
-    return "inline_workflow" if "type" in keys and "provider" not in keys else "inline_agent"
+    return (
+        "inline_workflow"
+        if "provider" not in keys and keys.keys() & _OF_WORKFLOWS
+        else "inline_agent"
+    )
 
 
 Step = Annotated[

@@ -1,44 +1,154 @@
 """Builds what the operator configured for the executor: tools, callbacks and criteria."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
 from onceward import hooks
 from onceward.callbacks import Callback
+from onceward.errors import OncewardError
 from onceward.spec.agents import CallbackUse
-from onceward.spec.document import Definitions
+from onceward.spec.base import PluginSpec
+from onceward.spec.names import Offer, check_names, unknown
+from onceward.spec.problems import Problem
+from onceward.spec.published import read_published
 from onceward.tools.base import Tool
-from onceward.yamlfile import parse_yaml
 from onceward_services.executor.environment import Environment
 from onceward_services.host.host import Host
-from onceward_services.host.specs import loaded_spec
+from onceward_services.host.specs import LoadedSpec, spec_so_far
+
+log = logging.getLogger("onceward.spec")
 
 
 async def environment(host: Host) -> Environment:
-    """Opened once. Raises SpecError."""
-    return await host.once("environment", lambda: _open(host))
+    """Opened once. Raises SpecError, with everything that is wrong with the spec."""
+
+    async def start() -> Environment:
+        loaded = await spec_so_far(host)
+        built = await Builder(host, loaded).build()
+        for warning in loaded.report.warnings:
+            log.warning("warning: %s", warning)
+        loaded.report.raise_errors()
+        return built
+
+    return await host.once("environment", start)
 
 
-async def _open(host: Host) -> Environment:
-    loaded = await loaded_spec(host)
-    spec, folder = loaded.spec, loaded.folder
-    tools = [tool if isinstance(tool, Tool) else tool.as_tool() for tool in host.setup.tools]
-    for entry in spec.tool_sources:
-        factory = host.plugins.get(hooks.onceward_tool_sources, entry.type, "tool source")
-        source = await host.stack.enter_async_context(factory(entry.model_extra or {}, folder))
-        tools += await source.tools()
-    types = host.plugins.offered(hooks.onceward_callbacks)
-    named = {
-        name: types[entry.type](entry.model_extra or {}, folder)
-        for name, entry in spec.callbacks.items()
-    } | dict(host.setup.callbacks)
+class Builder:
+    """Goes on past each fault, and leaves it in the spec's report."""
 
-    def callback(use: CallbackUse) -> Callback | None:
-        return types[use.type]({}, folder) if use.type else named.get(use.name or "")
+    def __init__(self, host: Host, loaded: LoadedSpec, *, needs_secrets: bool = True) -> None:
+        self._host = host
+        self._loaded = loaded
+        self._spec = loaded.spec
+        self._report = loaded.report
+        self._needs_secrets = needs_secrets
+        self._tools: dict[str, Tool] = {}
+        self._callback_types = host.plugins.offered(hooks.onceward_callbacks)
+        self._by_type: dict[str, Callback] = {}
+        self._by_name = dict(host.setup.callbacks)
 
-    return Environment(
-        definitions=spec.definitions(),
-        tools={tool.name: tool for tool in tools},
-        callback=callback,
-        notify=[named[name] for name in spec.notify],
-        criteria=host.plugins.offered(hooks.onceward_criteria),
-        read_published=lambda text: Definitions.model_validate(parse_yaml(text).value),
-        spec_path=str(loaded.path.absolute()) if loaded.path else "",
-    )
+    async def build(self) -> Environment:
+        for given in self._host.setup.tools:
+            self._add_tool(given if isinstance(given, Tool) else given.as_tool(), None)
+        for source in self._spec.tool_sources:
+            await self._open_source(source)
+        for name, entry in self._spec.callbacks.items():
+            if name not in self._by_name:
+                self._set_up_callback(name, entry)
+        self._check_drivers()
+        offer = Offer(
+            providers={
+                *map(str.lower, self._spec.providers),
+                *self._host.plugins.offered(hooks.onceward_presets),
+            },
+            tools=self._tools,
+            callback_names=self._by_name,
+            callback_types=self._callback_types,
+            callback=self._callback,
+            criteria=self._host.plugins.offered(hooks.onceward_criteria),
+        )
+        check_names(self._spec, offer, self._report)
+        return Environment(
+            definitions=self._spec.definitions(),
+            tools=self._tools,
+            callback=self._callback,
+            notify=list(self._notified()),
+            criteria=offer.criteria,
+            read_published=partial(read_published, offer=offer),
+            spec_path=str(self._loaded.path.absolute()) if self._loaded.path else "",
+        )
+
+    async def _open_source(self, entry: PluginSpec) -> None:
+        with self._reporting(entry, f"The {entry.type} tool source", "tool_sources"):
+            factory = self._host.plugins.get(hooks.onceward_tool_sources, entry.type, "type")
+            opening = factory(entry.options, self._loaded.folder)
+            source = await self._host.stack.enter_async_context(opening)
+            for tool in await source.tools():
+                self._add_tool(tool, entry)
+
+    def _add_tool(self, tool: Tool, source: PluginSpec | None) -> None:
+        if self._tools.setdefault(tool.name, tool) is not tool:
+            message = f"Two tools are named '{tool.name}'. Rename one, or leave it out."
+            line = self._report.line(source) if source else None
+            self._report.add_error(Problem("agent_build", message, self._report.file, line))
+
+    def _set_up_callback(self, name: str, entry: PluginSpec) -> None:
+        if not (factory := self._callback_types.get(entry.type)):
+            message = unknown("callback type", entry.type, self._callback_types, self._report)
+            self._report.error("unknown_callback", message, entry, "type")
+            self._report.unread.add(name)
+            return
+        with self._reporting(entry, f"The callback '{name}'", name):
+            self._by_name[name] = factory(entry.options, self._loaded.folder)
+
+    def _callback(self, use: CallbackUse) -> Callback | None:
+        if not use.type:
+            return self._by_name.get(use.name or "")
+        if use.type not in self._by_type and (factory := self._callback_types.get(use.type)):
+            self._by_type[use.type] = factory({}, self._loaded.folder)
+        return self._by_type.get(use.type)
+
+    def _notified(self) -> Iterator[Callback]:
+        for index, name in enumerate(self._spec.notify):
+            if name in self._by_name:
+                yield self._by_name[name]
+            elif name not in self._report.unread:
+                message = unknown("callback", name, self._by_name, self._report)
+                self._report.error("unknown_callback", message, self._spec, "notify", index)
+
+    def _check_drivers(self) -> None:
+        drivers = self._host.plugins.offered(hooks.onceward_drivers)
+        seen = set()
+        for name, provider in self._spec.providers.items():
+            if provider.driver not in drivers:
+                message = unknown("driver", provider.driver, drivers, self._report)
+                self._report.error("invalid_provider", message, provider, "driver")
+            if name.lower() in seen:
+                message = f"Two providers are named '{name.lower()}', since case does not count."
+                self._report.error("invalid_provider", message, self._spec, "providers", name)
+            seen.add(name.lower())
+
+    @contextmanager
+    def _reporting(self, entry: PluginSpec, subject: str, unread: str) -> Iterator[None]:
+        """Reports a plugin's failure at the place that it names, or else at its entry."""
+        try:
+            yield
+        except OncewardError as error:
+            self._report.unread.add(unread)
+            place = self._report.file, self._report.line(entry)
+            if "file" in error.details and "line" in error.details:
+                place = _shortened(error.details["file"]), int(error.details["line"])
+            kind = "io" if error.kind == "io" else "agent_build"
+            problem = Problem(kind, f"{subject}: {error.message}", *place)
+            if error.kind == "missing_secret" and not self._needs_secrets:
+                self._report.add_warning(problem)
+            else:
+                self._report.add_error(problem)
+
+
+def _shortened(file: str) -> str:
+    path, here = Path(file), Path.cwd()
+    return str(path.relative_to(here) if path.is_relative_to(here) else path)

@@ -1,0 +1,54 @@
+"""Which unknown keys are dangerous: those that leave out a limit that their writer meant to set."""
+
+import re
+from collections.abc import Collection, Mapping
+from difflib import get_close_matches
+from functools import lru_cache
+from typing import Any
+
+from onceward.errors import suggestion
+from onceward.spec.agents import ApprovalSpec, BudgetSpec
+from onceward.spec.base import SpecModel
+
+PRIVATE = re.compile(r"^(x-|[$.])")
+"""Keys that are there for an anchor or an editor."""
+
+_ON_A_TOOL = "on an entry of an agent's `tools`"
+_HOMES = {
+    "approval": _ON_A_TOOL,
+    "effect": _ON_A_TOOL,
+    "disallow_sub_agent_calls": _ON_A_TOOL,
+    "disallowed_agent_ids": _ON_A_TOOL,
+    "budget": "on an agent or a workflow",
+    "expires_after": "under `approval`",
+    "max_cost_usd": "under `budget`",
+    "max_tool_calls": "under `budget`",
+    "max_wall_seconds": "under `budget`",
+}
+_SECTIONS: dict[type[SpecModel], str] = {ApprovalSpec: "approval", BudgetSpec: "budget"}
+_WORDS = ("approval", "budget", "effect")
+
+
+def danger(
+    key: str, model: type[SpecModel], known: Collection[str], written: Mapping[str, Any]
+) -> str | None:
+    """The advice to give where this unknown key must not be ignored."""
+    if model in _SECTIONS:
+        return suggestion(key, known) or f" `{_SECTIONS[model]}` takes {', '.join(known)}."
+    if meant := _resembles(key):
+        if meant in known:
+            return f" Did you mean '{meant}'?"
+        return f" `{meant}` belongs {_HOMES[meant]}."
+    for section, name in _SECTIONS.items():
+        if key in section.model_fields and name in known and written.get(name, True) is None:
+            return f" Indent it under `{name}`."
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _resembles(key: str) -> str | None:
+    words = [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", key[:100])]
+    close: list[str] = get_close_matches("_".join(words), _HOMES, n=1, cutoff=0.88)
+    for word in words:
+        close += get_close_matches(word, _WORDS, n=1, cutoff=0.75)
+    return close[0] if close else None

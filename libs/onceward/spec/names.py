@@ -1,0 +1,99 @@
+"""Checks the names in a spec against what the operator configured and installed."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+
+from onceward.callbacks import CriterionFactory
+from onceward.errors import OncewardError
+from onceward.spec.agents import BUILT_IN_CRITERIA, AgentSpec, CallbackUse
+from onceward.spec.checks import all_agents, all_criteria
+from onceward.spec.document import Definitions
+from onceward.spec.report import Report, Trail
+from onceward.tools.base import Tool
+
+# potatohead knows these names and has no client for them either.
+_WITHOUT_DRIVER = ("google_adk", "undefined")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Offer:
+    """What a spec may refer to."""
+
+    providers: Collection[str]
+    tools: Mapping[str, Tool]
+    callback_names: Collection[str]
+    callback_types: Collection[str]
+    callback: Callable[[CallbackUse], object]
+    """Builds a callback whose name or type is known. Raises OncewardError."""
+    criteria: Mapping[str, CriterionFactory]
+
+
+def check_names(definitions: Definitions, offer: Offer, report: Report) -> None:
+    for agent in all_agents(definitions):
+        for check in (_providers, _tools, _callbacks, _criteria):
+            check(agent, offer, report)
+
+
+def unknown(what: str, name: str, known: Collection[str], report: Report, advice: str = "") -> str:
+    """Says that a name is unknown, with the closest one or else the choice."""
+    listed = ", ".join(sorted(known)) if len(known) <= 20 else ""
+    choice = (f" Known: {listed}." if listed else "") + (f" {advice}" if advice else "")
+    return f"Unknown {what} '{name}'.{report.suggest(name, known) or choice}"
+
+
+def _providers(agent: AgentSpec, offer: Offer, report: Report) -> None:
+    used: list[tuple[str, Trail]] = [(agent.provider, ())]
+    used += [(each.provider, ("fallbacks", i)) for i, each in enumerate(agent.fallbacks)]
+    for name, path in used:
+        if name not in offer.providers and "providers" not in report.unread:
+            kind = "agent_build" if name in _WITHOUT_DRIVER else "invalid_provider"
+            advice = "Others are set up under `providers`."
+            message = unknown("provider", name, offer.providers, report, advice)
+            report.error(kind, message, agent, *path, "provider")
+
+
+def _tools(agent: AgentSpec, offer: Offer, report: Report) -> None:
+    if "tool_sources" in report.unread:
+        return
+    for index, use in enumerate(agent.tools):
+        if not (use.agent or use.workflow or use.name in offer.tools):
+            advice = "Tools come from `tool_sources`."
+            message = unknown("tool", use.tool_name, offer.tools, report, advice)
+            report.error("unknown_tool", message, agent, "tools", index, "name")
+
+
+def _callbacks(agent: AgentSpec, offer: Offer, report: Report) -> None:
+    for index, use in enumerate(agent.callbacks):
+        at = ("callbacks", index, "type" if use.type else "name")
+        if use.type and use.type not in offer.callback_types:
+            message = unknown("callback type", use.type, offer.callback_types, report)
+            report.error("unknown_callback", message, agent, *at)
+        elif use.type:
+            try:
+                offer.callback(use)
+            except OncewardError as error:
+                message = (
+                    f"The callback type '{use.type}' needs options: {error.message} Set it up "
+                    "under the top-level `callbacks`, and use it by `name`."
+                )
+                report.error("agent_build", message, agent, *at)
+        elif use.name not in offer.callback_names and use.name not in report.unread:
+            advice = "Named ones are set up under the top-level `callbacks`."
+            message = unknown("callback", str(use.name), offer.callback_names, report, advice)
+            report.error("unknown_callback", message, agent, *at)
+
+
+def _criteria(agent: AgentSpec, offer: Offer, report: Report) -> None:
+    for criterion, path in all_criteria(agent.criteria):
+        if criterion.type in BUILT_IN_CRITERIA:
+            continue
+        if criterion.type not in offer.criteria:
+            known = [*BUILT_IN_CRITERIA, *offer.criteria]
+            message = unknown("criterion type", criterion.type, known, report)
+            report.error("yaml", message, agent, *path, "type")
+            continue
+        try:
+            offer.criteria[criterion.type](criterion.options)
+        except Exception as error:
+            message = f"The criterion '{criterion.type}' refused its options: {error}"
+            report.error("agent_build", message, agent, *path)
