@@ -1,7 +1,8 @@
 """The interface to models. Drivers, the provider service and its remote client all share it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from onceward.api.provider.v1.completion_pb2 import Completion, Delta, ModelInfo, ModelSetup
@@ -32,14 +33,32 @@ class Conversation(Protocol):
 class Driver(Protocol):
     """Speaks to one configured provider. It makes one attempt per call, and never retries."""
 
+    default_output_tokens: int
+    """The cap where neither agent nor operator sets one. Zero if the server needs none."""
+
     def open(self, setup: ModelSetup) -> Conversation:
-        """Does no I/O. Raises OncewardError if the setup is wrong or the key is missing."""
+        """Sends nothing. Raises InvalidArgument if the setup is wrong.
+
+        Only a sound setup gets FailedPrecondition for a missing key, so that a spec can be checked
+        where there are no keys.
+        """
 
     async def close(self) -> None: ...
 
 
-DriverFactory = Callable[[str, "ProviderSpec"], Driver]
-"""Makes a driver from a provider's name and configuration."""
+@dataclass(frozen=True)
+class Provider:
+    """What a driver is made from."""
+
+    name: str
+    spec: "ProviderSpec"
+    """With its preset applied. `spec.model_extra` holds the driver's own settings."""
+    folder: Path
+    """What relative paths start from."""
+
+
+DriverFactory = Callable[[Provider], Driver]
+"""Raises InvalidArgument if the provider's settings are wrong."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +67,12 @@ class Preset:
 
     settings: Mapping[str, Any]
     """As they would be written under `providers`."""
+    credentials: Mapping[str, Any] = field(default_factory=dict)
+    """More settings, which a provider with a `base_url` of its own does not get."""
     url_variables: Sequence[str] = ()
     """The first of these that is set replaces `base_url`."""
+    url_path: str = ""
+    """Added to a URL that has no path."""
 
 
 class Models(Protocol):

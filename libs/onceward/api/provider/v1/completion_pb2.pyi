@@ -266,6 +266,9 @@ class ModelInfo(_message.Message):
     CONTEXT_WINDOW_FIELD_NUMBER: _builtins.int
     INPUT_TOKEN_USD_FIELD_NUMBER: _builtins.int
     OUTPUT_TOKEN_USD_FIELD_NUMBER: _builtins.int
+    OUTPUT_CEILING_FIELD_NUMBER: _builtins.int
+    OUTPUT_PARAMETER_FIELD_NUMBER: _builtins.int
+    OUTPUT_SCOPE_FIELD_NUMBER: _builtins.int
     max_output_tokens: _builtins.int
     """The cap that each reply will have. Zero where there is none."""
     context_window: _builtins.int
@@ -274,6 +277,12 @@ class ModelInfo(_message.Message):
     """The most that an input token can cost, fallbacks included. Absent where it is not known."""
     output_token_usd: _builtins.float
     """The most that an output token can cost, fallbacks included. Absent where it is not known."""
+    output_ceiling: _builtins.int
+    """The highest cap that the operator allows. Zero where there is no output budget."""
+    output_parameter: _builtins.str
+    """The request field that the operator chose for the cap, such as `max_tokens`, or empty."""
+    output_scope: _builtins.str
+    """What the operator says that the cap counts: `completion_total`, `final_answer`, or empty."""
     def __init__(
         self,
         *,
@@ -281,10 +290,13 @@ class ModelInfo(_message.Message):
         context_window: _builtins.int | None = ...,
         input_token_usd: _builtins.float | None = ...,
         output_token_usd: _builtins.float | None = ...,
+        output_ceiling: _builtins.int | None = ...,
+        output_parameter: _builtins.str | None = ...,
+        output_scope: _builtins.str | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_input_token_usd", b"_input_token_usd", "_output_token_usd", b"_output_token_usd", "input_token_usd", b"input_token_usd", "output_token_usd", b"output_token_usd"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_input_token_usd", b"_input_token_usd", "_output_token_usd", b"_output_token_usd", "context_window", b"context_window", "input_token_usd", b"input_token_usd", "max_output_tokens", b"max_output_tokens", "output_token_usd", b"output_token_usd"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_input_token_usd", b"_input_token_usd", "_output_token_usd", b"_output_token_usd", "context_window", b"context_window", "input_token_usd", b"input_token_usd", "max_output_tokens", b"max_output_tokens", "output_ceiling", b"output_ceiling", "output_parameter", b"output_parameter", "output_scope", b"output_scope", "output_token_usd", b"output_token_usd"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__input_token_usd: _TypeAlias = _typing.Literal["input_token_usd"]  # noqa: Y015
     _WhichOneofArgType__input_token_usd: _TypeAlias = _typing.Literal["_input_token_usd", b"_input_token_usd"]  # noqa: Y015

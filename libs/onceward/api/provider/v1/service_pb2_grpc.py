@@ -73,7 +73,8 @@ class ProviderServiceServicer:
     def Converse(self, request_iterator, context):
         """Carries many conversations on one long-lived stream, sending each message only once.
 
-        The server remembers a conversation until it is closed or the stream ends.
+        The server remembers a conversation until it is closed or the stream ends. Its first response
+        comes at once and has no progress, so a client can tell that it was heard before it prompts.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

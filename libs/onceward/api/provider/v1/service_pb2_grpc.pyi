@@ -40,7 +40,8 @@ class ProviderServiceStub:
     Converse: _grpc.StreamStreamMultiCallable[_service_pb2.ConverseRequest, _service_pb2.ConverseResponse]
     """Carries many conversations on one long-lived stream, sending each message only once.
 
-    The server remembers a conversation until it is closed or the stream ends.
+    The server remembers a conversation until it is closed or the stream ends. Its first response
+    comes at once and has no progress, so a client can tell that it was heard before it prompts.
     """
 
 @_typing.type_check_only
@@ -55,7 +56,8 @@ class ProviderServiceAsyncStub(ProviderServiceStub):
     Converse: _aio.StreamStreamMultiCallable[_service_pb2.ConverseRequest, _service_pb2.ConverseResponse]  # type: ignore[assignment]
     """Carries many conversations on one long-lived stream, sending each message only once.
 
-    The server remembers a conversation until it is closed or the stream ends.
+    The server remembers a conversation until it is closed or the stream ends. Its first response
+    comes at once and has no progress, so a client can tell that it was heard before it prompts.
     """
 
 class ProviderServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -85,7 +87,8 @@ class ProviderServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_abc.Iterator[_service_pb2.ConverseResponse], _abc.AsyncIterator[_service_pb2.ConverseResponse]]:
         """Carries many conversations on one long-lived stream, sending each message only once.
 
-        The server remembers a conversation until it is closed or the stream ends.
+        The server remembers a conversation until it is closed or the stream ends. Its first response
+        comes at once and has no progress, so a client can tell that it was heard before it prompts.
         """
 
 def add_ProviderServiceServicer_to_server(servicer: ProviderServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

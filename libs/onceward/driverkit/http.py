@@ -1,0 +1,197 @@
+"""One streamed POST. This is the only module of the kit that imports aiohttp."""
+
+import asyncio
+import ipaddress
+import ssl
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+from yarl import URL
+
+from onceward.api.provider.v1.completion_pb2 import Completion
+from onceward.driverkit.encoding import loads
+from onceward.driverkit.failures import http_failure, malformed_reply, stream_failure
+from onceward.driverkit.reader import Reader
+from onceward.driverkit.sse import EventParser
+from onceward.drivers import OnDelta
+from onceward.errors import ModelError
+from onceward.limits import KIB, MIB
+from onceward.secrets import protect
+
+if TYPE_CHECKING:
+    from onceward.driverkit.driver import HttpSettings
+
+MAX_STREAM_BYTES = 128 * MIB
+_MAX_ERROR_BYTES = 64 * KIB
+# How long the end of the body may trail the last event before the connection is given up.
+_LINGER = 0.1
+
+
+class Endpoint:
+    """The connections to one server."""
+
+    def __init__(self, base_url: str, settings: "HttpSettings", folder: Path) -> None:
+        url = URL(base_url)
+        self._where = str(url.origin())
+        self._settings = settings
+        self._proxy = _proxy_for(url, settings.proxy)
+        trust: ssl.SSLContext | bool = True
+        if settings.ca_file:
+            trust = ssl.create_default_context()
+            try:
+                trust.load_verify_locations(folder / settings.ca_file)
+            except OSError as error:
+                message = f"Cannot load the ca_file {settings.ca_file}: {error.strerror}."
+                raise ModelError("tls", message, no_effect=True) from None
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=trust, keepalive_timeout=30),
+            timeout=aiohttp.ClientTimeout(connect=settings.connect_timeout),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def stream(
+        self, url: str, headers: Mapping[str, str], body: bytes, reader: Reader, on_delta: OnDelta
+    ) -> Completion:
+        try:
+            return await self._stream(url, headers, body, reader, on_delta)
+        except ModelError as failure:
+            error = failure
+        except (aiohttp.ClientError, OSError) as failure:
+            error = self._transport_failure(failure)
+        if reader.text or reader.reasoning or reader.calling:
+            error.details["after_content"] = "true"
+        raise error
+
+    async def _stream(
+        self, url: str, headers: Mapping[str, str], body: bytes, reader: Reader, on_delta: OnDelta
+    ) -> Completion:
+        parser, now = EventParser(), asyncio.get_running_loop().time
+        size, beginning = 0, b""
+        try:
+            async with (
+                asyncio.timeout(self._settings.first_byte_timeout) as deadline,
+                # A redirect would take the key to an address that nobody configured.
+                self._session.post(
+                    url, data=body, headers=headers, proxy=self._proxy, allow_redirects=False
+                ) as response,
+            ):
+                content = response.content
+                if response.status != 200:
+                    raise http_failure(response.status, response.headers, await _start_of(content))
+                while chunk := await content.readany():
+                    if size < _MAX_ERROR_BYTES:
+                        beginning += chunk
+                    if (size := size + len(chunk)) > MAX_STREAM_BYTES:
+                        raise ModelError("reply_too_large", "The stream passed 128 MiB.")
+                    ended = reader.done
+                    _take(reader, parser, chunk, on_delta)
+                    if content.at_eof():
+                        break
+                    if not ended:
+                        wait = _LINGER if reader.done else self._settings.idle_timeout
+                        deadline.reschedule(now() + wait)
+        except (aiohttp.ClientError, OSError):
+            if deadline.expired() and not reader.done:
+                setting = "idle_timeout" if size else "first_byte_timeout"
+                silence = f"{getattr(self._settings, setting):g} s ({setting})"
+                message = f"{self._where} sent nothing for {silence}."
+                raise ModelError("timeout", message, retryable=True) from None
+            if not reader.done:
+                raise
+        if not reader.done:
+            _refuse_other_content(beginning, response.headers)
+            _take(reader, parser, b"", on_delta)
+        try:
+            return reader.finish()
+        except _MISSHAPEN as error:
+            raise malformed_reply(repr(error)) from error
+
+    def _transport_failure(self, failure: Exception) -> ModelError:
+        route = f"{self._where} through {self._proxy.origin()}" if self._proxy else self._where
+        if isinstance(failure, aiohttp.ClientConnectorCertificateError):
+            return ModelError(
+                "tls",
+                f"The certificate of {route} is not trusted: {failure.certificate_error}. "
+                "For a private authority, set the provider's `ca_file`, or SSL_CERT_FILE.",
+                no_effect=True,
+            )
+        if isinstance(failure, aiohttp.ClientHttpProxyError):
+            reason, retryable = f"the proxy answered {failure.status}", failure.status >= 500
+        elif isinstance(failure, aiohttp.ConnectionTimeoutError):
+            reason = f"no answer in {self._settings.connect_timeout:g} s (connect_timeout)"
+            retryable = True
+        elif isinstance(failure, aiohttp.ClientConnectorError):
+            refused = isinstance(failure.os_error, ConnectionRefusedError)
+            reason, retryable = "connection refused" if refused else str(failure.os_error), True
+        else:
+            message = f"The connection to {route} broke ({type(failure).__name__})."
+            return ModelError("stream", message, retryable=True)
+        message = f"Cannot connect to {route}: {reason}."
+        return ModelError("connection", message, retryable=retryable, no_effect=True)
+
+
+# What reading an event of the wrong shape raises.
+_MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError)
+
+
+def _take(reader: Reader, parser: EventParser, chunk: bytes, on_delta: OnDelta) -> None:
+    """Reads a chunk, or the end of the stream if it is empty. Its text goes out as one delta."""
+    try:
+        reader.take(parser.feed(chunk) if chunk else parser.end())
+        delta = reader.delta()
+    except _MISSHAPEN as error:
+        if chunk:
+            raise malformed_reply(repr(error)) from error
+        return  # The last event was cut, which `finish` will report.
+    if delta:
+        on_delta(delta)
+
+
+def _refuse_other_content(beginning: bytes, headers: Mapping[str, str]) -> None:
+    if beginning.lstrip()[:1] not in (b"{", b"[", b"<"):
+        return
+    if b'"error"' in beginning[:200]:
+        with suppress(ValueError):
+            raise stream_failure(loads(beginning))
+    raise ModelError(
+        "not_a_stream",
+        f"The server sent {headers.get('content-type', 'a document')} in place of an event "
+        "stream. Check the provider's `base_url`.",
+    )
+
+
+async def _start_of(content: aiohttp.StreamReader) -> bytes:
+    try:
+        return await content.readexactly(_MAX_ERROR_BYTES)
+    except asyncio.IncompleteReadError as short:
+        return short.partial
+
+
+def _proxy_for(url: URL, configured: str | None) -> URL | None:
+    """Chosen once, since aiohttp's `trust_env` would read the disk on every request."""
+    address = configured
+    if not address and not _is_loopback(url.host or "") and not proxy_bypass(url.authority):
+        proxies = getproxies()
+        address = proxies.get(url.scheme) or proxies.get("all")
+    if not address:
+        return None
+    proxy = URL(address if "://" in address else f"http://{address}")
+    protect(proxy.password or "")
+    if proxy.scheme not in ("http", "https"):
+        message = f"Only HTTP proxies are supported, and the one that is set is {proxy.scheme}."
+        raise ModelError("connection", message, no_effect=True)
+    return proxy
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

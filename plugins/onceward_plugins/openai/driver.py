@@ -1,0 +1,59 @@
+"""Chooses between OpenAI's two wire formats."""
+
+from typing import Any
+
+import orjson
+
+from onceward.api.provider.v1.completion_pb2 import ModelSetup
+from onceward.driverkit.driver import HttpDriver
+from onceward.driverkit.options import read_settings
+from onceward.driverkit.wire import Wire
+from onceward.drivers import Provider
+from onceward.errors import InvalidArgument, ModelError
+from onceward_plugins.openai.chat import CAP_PARAMETERS, ChatWire
+from onceward_plugins.openai.options import CHAT_ONLY, OpenAiSettings
+from onceward_plugins.openai.responses import ResponsesWire
+
+_USE_CHAT = "set `wire_api: chat_completions` on the provider"
+
+
+class OpenAiDriver(HttpDriver):
+    def __init__(self, provider: Provider) -> None:
+        self.settings = read_settings(OpenAiSettings, provider.spec)
+        super().__init__(provider, self.settings, provider.spec.base_url)
+
+    def wire(self, setup: ModelSetup) -> Wire:
+        settings = self.settings
+        if self._uses_chat(setup):
+            others = set(CAP_PARAMETERS) - {settings.cap_parameter}
+            parameter = self.output_parameter(settings.cap_parameter, *others)
+            return ChatWire(setup, self.origin("chat", setup), settings, parameter)
+        for option in _chat_options(setup):
+            raise InvalidArgument(
+                "output_parameter_mismatch" if option in CAP_PARAMETERS else "invalid_option",
+                f"The Responses API has no option `{option}`. Remove it, or {_USE_CHAT}.",
+            )
+        parameter = self.output_parameter("max_output_tokens")
+        return ResponsesWire(setup, self.origin("responses", setup), settings, parameter)
+
+    def url(self, setup: ModelSetup) -> str:
+        return self.below("/chat/completions" if self._uses_chat(setup) else "/responses")
+
+    def takes_schema(self, schema: dict[str, Any]) -> bool:
+        return self.settings.structured_output and schema.get("type") == "object"
+
+    def advice(self, error: ModelError, url: str) -> str:
+        if error.details.get("status") not in ("404", "405", "501") or "/responses" not in url:
+            return ""
+        error.kind, error.retryable = "not_found", False
+        return f" If this server has no Responses API, {_USE_CHAT}."
+
+    def _uses_chat(self, setup: ModelSetup) -> bool:
+        if self.settings.wire_api != "auto":
+            return self.settings.wire_api == "chat_completions"
+        budget = self.provider.spec.output_budget
+        return bool(_chat_options(setup) or (budget and budget.parameter in CAP_PARAMETERS))
+
+
+def _chat_options(setup: ModelSetup) -> list[str]:
+    return sorted(CHAT_ONLY & orjson.loads(setup.options).keys()) if setup.options else []

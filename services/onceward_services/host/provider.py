@@ -1,0 +1,38 @@
+"""Wires up the provider service, and the way to it."""
+
+from pathlib import Path
+
+from onceward.drivers import Models
+from onceward.spec.document import Spec
+from onceward_services.host.host import Host
+from onceward_services.host.specs import loaded_spec
+from onceward_services.provider.catalog import Catalog
+from onceward_services.provider.core import ProviderCore
+
+
+async def start(host: Host) -> ProviderCore:
+    loaded = await loaded_spec(host)
+    catalog = Catalog(loaded.spec.providers, loaded.folder, host.plugins)
+    host.stack.push_async_callback(catalog.close)
+    return ProviderCore(catalog, host.draining)
+
+
+async def models(host: Host) -> Models:
+    """The provider in this process, or a client of the one at ONCEWARD_PROVIDER_ADDRESS."""
+
+    async def connect() -> Models:
+        if not (address := host.address_of("provider")):
+            core: ProviderCore = await host.core("provider")
+            return core
+        from onceward.rpc.models import RemoteModels
+
+        remote = RemoteModels(address, host.settings.service_token)
+        host.stack.push_async_callback(remote.close)
+        return remote
+
+    return await host.once("models", connect)
+
+
+def provider_names(host: Host, spec: Spec) -> set[str]:
+    """Configured providers and presets, in lower case."""
+    return Catalog(spec.providers, Path(), host.plugins).names()

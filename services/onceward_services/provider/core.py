@@ -1,0 +1,92 @@
+"""The provider service. It is also the `Models` of an executor in the same process."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator
+from functools import lru_cache, partial
+
+from onceward.api.common.v1.identity_pb2 import Identity
+from onceward.api.provider.v1.completion_pb2 import ModelInfo, ModelSetup
+from onceward.api.provider.v1.service_pb2 import (
+    CompleteRequest,
+    CompleteResponse,
+    ConverseRequest,
+    ConverseResponse,
+    DescribeModelRequest,
+    DescribeModelResponse,
+    Prompt,
+)
+from onceward.drivers import Conversation
+from onceward.errors import InvalidArgument, ModelError
+from onceward.eventloop import stop
+from onceward_services.provider.calling import ResilientConversation
+from onceward_services.provider.catalog import Catalog
+from onceward_services.provider.exchange import Exchange
+from onceward_services.provider.routes import Route, candidates, info_of, route_for
+
+
+class ProviderCore:
+    def __init__(self, catalog: Catalog, draining: asyncio.Event) -> None:
+        self._catalog = catalog
+        self._draining = draining
+        # By the setup's bytes. A failure is not kept, so a key that is set later is found.
+        self._routes = lru_cache(maxsize=256)(self._find_routes)
+        self._info = lru_cache(maxsize=256)(lambda setup: info_of(self._routes(setup)))
+
+    async def describe(self, setup: ModelSetup) -> ModelInfo:
+        return self._info(setup.SerializeToString())
+
+    def open(self, setup: ModelSetup) -> Conversation:
+        return ResilientConversation(partial(self._routes, setup.SerializeToString()))
+
+    async def describe_model(
+        self, caller: Identity, request: DescribeModelRequest
+    ) -> DescribeModelResponse:
+        return DescribeModelResponse(info=await self.describe(request.setup))
+
+    async def complete(
+        self, caller: Identity, request: CompleteRequest
+    ) -> AsyncGenerator[CompleteResponse, None]:
+        await self.describe(request.setup)
+        if not request.messages:
+            raise InvalidArgument("invalid_request", "A call needs at least one message.")
+        exchange = Exchange(self)
+        exchange.prompt(Prompt(setup=request.setup, messages=request.messages))
+        try:
+            while exchange.busy:
+                await exchange.outbox.changed.wait()
+                for step in exchange.outbox.take():
+                    if step.HasField("error"):
+                        raise ModelError.from_proto(step.error)
+                    if step.HasField("delta"):
+                        yield CompleteResponse(delta=step.delta)
+                    else:
+                        yield CompleteResponse(completion=step.completion)
+        finally:
+            await exchange.close()
+
+    async def converse(
+        self, caller: Identity, requests: AsyncIterator[ConverseRequest]
+    ) -> AsyncGenerator[ConverseResponse, None]:
+        """Ends when the client has closed its side and every call has been answered."""
+        exchange = Exchange(self)
+        outbox = exchange.outbox
+        listening = asyncio.create_task(exchange.listen(requests))
+        watching = asyncio.create_task(self._draining.wait())
+        for task in (listening, watching):
+            task.add_done_callback(lambda _: outbox.changed.set())
+        try:
+            yield ConverseResponse(draining=self._draining.is_set())
+            while not listening.done() or (not listening.exception() and exchange.busy):
+                await outbox.changed.wait()
+                yield ConverseResponse(progress=outbox.take(), draining=self._draining.is_set())
+            listening.result()
+        finally:
+            await stop(listening, watching)
+            await exchange.close()
+
+    def _find_routes(self, setup: bytes) -> list[Route]:
+        routes = [route_for(self._catalog, c) for c in candidates(ModelSetup.FromString(setup))]
+        # A fallback's fault should show now, not on the day that it is needed.
+        for route in routes:
+            route.open().close()
+        return routes

@@ -1,0 +1,71 @@
+"""The server's side of a stream that carries conversations."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from copy import deepcopy
+from dataclasses import dataclass, field
+from functools import partial
+
+from onceward.api.provider.v1.message_pb2 import Message
+from onceward.api.provider.v1.service_pb2 import ConverseRequest, Progress, Prompt
+from onceward.drivers import Conversation, Models
+from onceward.errors import InvalidArgument, OncewardError
+from onceward.eventloop import stop
+from onceward_services.provider.outbox import Outbox
+
+
+@dataclass
+class _Held:
+    conversation: Conversation
+    history: list[Message] = field(default_factory=list)
+    call: asyncio.Task[None] | None = None
+
+
+class Exchange:
+    def __init__(self, models: Models) -> None:
+        self.outbox = Outbox()
+        self._models = models
+        self._held: dict[int, _Held] = {}
+
+    @property
+    def busy(self) -> bool:
+        """Whether a call is under way or has something left to tell."""
+        return self.outbox.changed.is_set() or any(held.call for held in self._held.values())
+
+    async def listen(self, requests: AsyncIterator[ConverseRequest]) -> None:
+        async for request in requests:
+            for prompt in request.prompts:
+                self.prompt(prompt)
+            for number in request.closed:
+                if held := self._held.pop(number, None):
+                    if held.call:
+                        held.call.cancel()
+                    held.conversation.close()
+
+    def prompt(self, prompt: Prompt) -> None:
+        number = prompt.conversation
+        if number not in self._held:
+            self._held[number] = _Held(self._models.open(prompt.setup))
+        held = self._held[number]
+        if held.call:
+            raise InvalidArgument(
+                "invalid_request", f"Conversation {number} was prompted again before its reply."
+            )
+        # Copied, since a part of a message keeps all of it in memory, with other conversations.
+        held.history += [deepcopy(message) for message in prompt.messages]
+        held.call = asyncio.create_task(self._call(number, held))
+
+    async def close(self) -> None:
+        await stop(*[held.call for held in self._held.values() if held.call])
+        for held in self._held.values():
+            held.conversation.close()
+
+    async def _call(self, number: int, held: _Held) -> None:
+        on_delta = partial(self.outbox.add_delta, number)
+        try:
+            completion = await held.conversation.complete(held.history, on_delta)
+            ending = Progress(conversation=number, completion=completion)
+        except OncewardError as error:
+            ending = Progress(conversation=number, error=error.to_proto())
+        held.call = None
+        self.outbox.add_ending(ending)
