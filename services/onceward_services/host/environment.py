@@ -123,7 +123,7 @@ class Builder:
         drivers = self._host.plugins.offered(hooks.onceward_drivers)
         seen = set()
         for name, provider in self._spec.providers.items():
-            if provider.driver not in drivers:
+            if provider.driver and provider.driver not in drivers:
                 message = unknown("driver", provider.driver, drivers, self._report)
                 self._report.error("invalid_provider", message, provider, "driver")
             if name.lower() in seen:
