@@ -9,6 +9,7 @@ from onceward.identity import DEFAULT
 from onceward.spec.agents import AgentSpec
 from onceward.spec.base import Id, PluginSpec, SpecModel
 from onceward.spec.providers import ProviderSpec
+from onceward.spec.sources import SourceSpec
 from onceward.spec.workflows import BaseWorkflow, Ref, Step, WorkflowSpec
 
 
@@ -46,7 +47,7 @@ class Spec(Definitions):
     """What the operator loads. It may name code, commands, URLs and the variables of secrets."""
 
     providers: dict[str, ProviderSpec] = {}
-    tool_sources: tuple[PluginSpec, ...] = ()
+    tool_sources: tuple[SourceSpec, ...] = ()
     callbacks: dict[str, PluginSpec] = Field({}, description="Set up here, and used by name.")
     notify: tuple[str, ...] = Field((), description="Callbacks that hear of every waiting item.")
 

@@ -9,7 +9,7 @@ from onceward.spec.agents import BUILT_IN_CRITERIA, AgentSpec, CallbackUse
 from onceward.spec.checks import all_agents, all_criteria
 from onceward.spec.document import Definitions
 from onceward.spec.report import Report, Trail
-from onceward.tools.base import Tool
+from onceward.tools.toolbox import Toolbox
 
 # potatohead knows these names and has no client for them either.
 _WITHOUT_DRIVER = ("google_adk", "undefined")
@@ -20,7 +20,7 @@ class Offer:
     """What a spec may refer to."""
 
     providers: Collection[str]
-    tools: Mapping[str, Tool]
+    tools: Toolbox
     callback_names: Collection[str]
     callback_types: Collection[str]
     callback: Callable[[CallbackUse], object]
@@ -59,6 +59,9 @@ def _tools(agent: AgentSpec, offer: Offer, report: Report) -> None:
         if not (use.agent or use.workflow or use.name in offer.tools):
             advice = "Tools come from `tool_sources`."
             message = unknown("tool", use.tool_name, offer.tools, report, advice)
+            for item in offer.tools.left_out:
+                if item.name == use.name:
+                    message = f"The tool '{item.name}' was left out. {item.reason}"
             report.error("unknown_tool", message, agent, "tools", index, "name")
 
 

@@ -6,9 +6,10 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from onceward.api.executor.v1.call_pb2 import CallResult
+from onceward.errors import ToolError
 from onceward.tools.state import State
 
 EffectName = Literal["read", "idempotent", "write"]
@@ -41,6 +42,15 @@ class ToolContext:
         """Set when a plain function should give up. An async one is cancelled instead."""
         return threading.Event()
 
+    def unsent(self, reason: str) -> Exception:
+        """What to raise when a server was not reached. An earlier attempt may have reached it."""
+        message = f"{reason} Nothing was sent."
+        return ToolError(message) if self.attempt <= 1 else OutcomeUnknown(message)
+
+
+class OutcomeUnknown(Exception):
+    """The call may have taken effect. Any exception but ToolError says so; this one says why."""
+
 
 @dataclass(frozen=True)
 class Happened:
@@ -59,6 +69,14 @@ class DidNotHappen:
 
 Finding = Happened | DidNotHappen | None
 """None means that the reconciler cannot tell, which leaves it to a person."""
+
+
+@dataclass(frozen=True)
+class RateLimit:
+    """At most `count` calls in any `seconds`, over all users and replicas."""
+
+    count: int
+    seconds: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,10 +99,44 @@ class Tool:
     uses_state: bool = False
     guidance: str = field(default="", repr=False)
     """Longer advice on using it, read on demand."""
+    effect_reason: str = ""
+    """Why it has that effect, to follow "because"."""
+    check: Callable[[dict[str, Any]], object] | None = None
+    """Raises ToolError for arguments that fit the schema and still cannot be sent."""
+    approval_prompt: str = ""
+    """What an approver is asked, with `{argument}` slots."""
+    needs_subject: bool = False
+    """It is hidden and refused where a run acts for no named user."""
+    sensitive: bool = False
+    """Listings, logs and notifications show only the names of its arguments."""
+    rate_limit: RateLimit | None = None
+    labels: tuple[str, ...] = ()
+    """What patterns in a source's `allow` may match beside its name, such as a scope."""
+    offered: Literal["by_default", "if_allowed", "if_named"] = "by_default"
+    """The last two wait for an entry in `allow`, and for the last, a bare `*` will not do."""
+    source: str = ""
+    """The name of its source in the spec. Onceward sets this and the next."""
+    source_rate_limit: RateLimit | None = None
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """Something that a source has and does not offer."""
+
+    name: str
+    kind: str
+    reason: str
+    source: str = ""
 
 
 class ToolSource(Protocol):
-    async def tools(self) -> Sequence[Tool]: ...
+    async def tools(self) -> Sequence[Tool | LeftOut]: ...
+
+
+@runtime_checkable
+class ChangingSource(ToolSource, Protocol):
+    async def changed(self) -> None:
+        """Returns when `tools` is worth asking again."""
 
 
 ToolSourceFactory = Callable[[Mapping[str, Any], Path], AbstractAsyncContextManager[ToolSource]]

@@ -14,7 +14,9 @@ from onceward.spec.base import PluginSpec
 from onceward.spec.names import Offer, check_names, unknown
 from onceward.spec.problems import Problem
 from onceward.spec.published import read_published
+from onceward.spec.sources import SourceSpec
 from onceward.tools.base import Tool
+from onceward.tools.toolbox import Toolbox
 from onceward_services.executor.environment import Environment
 from onceward_services.host.host import Host
 from onceward_services.host.specs import LoadedSpec, spec_so_far
@@ -45,14 +47,17 @@ class Builder:
         self._spec = loaded.spec
         self._report = loaded.report
         self._needs_secrets = needs_secrets
-        self._tools: dict[str, Tool] = {}
+        self._tools = Toolbox()
         self._callback_types = host.plugins.offered(hooks.onceward_callbacks)
         self._by_type: dict[str, Callback] = {}
         self._by_name = dict(host.setup.callbacks)
 
     async def build(self) -> Environment:
-        for given in self._host.setup.tools:
-            self._add_tool(given if isinstance(given, Tool) else given.as_tool(), None)
+        if given := self._host.setup.tools:
+            tools = [each if isinstance(each, Tool) else each.as_tool() for each in given]
+            own = SourceSpec(type="client")
+            with self._reporting(own, "The client's tools", "tool_sources"):
+                self._tools.add(own, tools)
         for source in self._spec.tool_sources:
             await self._open_source(source)
         for name, entry in self._spec.callbacks.items():
@@ -81,19 +86,12 @@ class Builder:
             spec_path=str(self._loaded.path.absolute()) if self._loaded.path else "",
         )
 
-    async def _open_source(self, entry: PluginSpec) -> None:
+    async def _open_source(self, entry: SourceSpec) -> None:
         with self._reporting(entry, f"The {entry.type} tool source", "tool_sources"):
             factory = self._host.plugins.get(hooks.onceward_tool_sources, entry.type, "type")
             opening = factory(entry.options, self._loaded.folder)
             source = await self._host.stack.enter_async_context(opening)
-            for tool in await source.tools():
-                self._add_tool(tool, entry)
-
-    def _add_tool(self, tool: Tool, source: PluginSpec | None) -> None:
-        if self._tools.setdefault(tool.name, tool) is not tool:
-            message = f"Two tools are named '{tool.name}'. Rename one, or leave it out."
-            line = self._report.line(source) if source else None
-            self._report.add_error(Problem("agent_build", message, self._report.file, line))
+            await self._host.stack.enter_async_context(self._tools.holding(entry, source))
 
     def _set_up_callback(self, name: str, entry: PluginSpec) -> None:
         if not (factory := self._callback_types.get(entry.type)):

@@ -1,0 +1,62 @@
+"""Tool sources: what the operator may say of any of them, whatever its type."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from onceward.conditions import condition
+from onceward.errors import InvalidArgument
+from onceward.spec.base import Id, PluginSpec, Seconds, SpecModel, Texts
+
+MAX_RATE_COUNT = 1_000_000
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def _seconds(window: Any) -> Any:
+    if not isinstance(window, str):
+        return window
+    if not (match := re.fullmatch(r"([0-9]{1,6}) ?([smhd])", window.lower())):
+        raise ValueError("write it as seconds, or like 1s, 1m, 1h or 1d")
+    return int(match[1]) * _UNITS[match[2]]
+
+
+def _condition(source: str) -> str:
+    try:
+        return "true" if source == "required" else condition(source).source
+    except InvalidArgument as error:
+        raise ValueError(error.message) from None
+
+
+class RateLimitSpec(SpecModel):
+    """At most `count` calls in any `window`, over all users and replicas."""
+
+    count: int = Field(ge=1, le=MAX_RATE_COUNT)
+    window: Annotated[float, BeforeValidator(_seconds, json_schema_input_type=float | str)] = Field(
+        gt=0, le=31 * _UNITS["d"], description="Seconds, or like 1s, 1m, 1h or 1d."
+    )
+
+
+class ToolSettings(SpecModel):
+    """Each replaces what the source says of one tool, except `approval`, which adds to it."""
+
+    name: Id | None = None
+    description: str | None = None
+    effect: Literal["read", "idempotent", "write"] | None = None
+    approval: Annotated[str, AfterValidator(_condition)] | None = Field(
+        None, description="`required`, or a CEL condition on `tool`, `args` and `user`."
+    )
+    timeout: Seconds | None = None
+    rate_limit: RateLimitSpec | Literal["disabled"] | None = None
+
+
+class SourceSpec(PluginSpec):
+    """Keys beyond these are options of the source's type."""
+
+    name: Id | None = Field(None, description="For listings and rate limits. Its type by default.")
+    prefix: str = Field("", max_length=64, description="Put before the name of each tool.")
+    allow: Texts | None = Field(
+        None, description="Only tools whose name, scope or route matches one. `*` is a wildcard."
+    )
+    tools: dict[str, ToolSettings] = Field({}, description="By the names that the source uses.")
+    rate_limit: RateLimitSpec | None = Field(None, description="For all its tools together.")
