@@ -1,15 +1,16 @@
 # Every target sets up what it needs, given Python 3.11 or later and make.
 PYTHON ?= python3
 UV := .tools/uv/bin/uv
+TYPESCRIPT := examples/typescript
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: demo test test-live soak bench lint format protos install
+.PHONY: demo test test-live soak bench lint format protos install typescript
 
 demo: $(UV)
 	@$(UV) sync --quiet --frozen --no-dev --inexact
 	@onceward demo
 
-test: install
+test: install typescript
 	pytest -n 2 --dist worksteal
 
 test-live: install
@@ -41,6 +42,12 @@ protos: install
 
 install: $(UV)
 	@$(UV) sync --quiet --frozen --all-extras
+
+# Without Node.js, the tests that need it skip.
+typescript: $(if $(shell command -v npm),$(TYPESCRIPT)/gen)
+
+$(TYPESCRIPT)/gen: $(TYPESCRIPT)/package-lock.json $(shell find protos -name '*.proto')
+	cd $(TYPESCRIPT) && npm ci --silent && npm run --silent check && touch gen
 
 $(UV):
 	@echo "Setting up in .tools/ and .venv/ ..."
