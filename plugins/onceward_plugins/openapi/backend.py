@@ -1,0 +1,196 @@
+"""Sends a request once, and says what its answer means."""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import aiohttp
+from yarl import URL
+
+from onceward.api.executor.v1.call_pb2 import CallResult
+from onceward.api.provider.v1.message_pb2 import Media
+from onceward.errors import ToolError, Unavailable
+from onceward.identity import DEFAULT
+from onceward.limits import MAX_RESULT_BYTES
+from onceward.messages import clip
+from onceward.secrets import redact
+from onceward.tools.base import OutcomeUnknown, ToolContext
+from onceward.tools.options import (
+    CONNECT_TIMEOUT,
+    LIST_TIMEOUT,
+    UNFIT_FOR_HEADER,
+    fits_header,
+    secret,
+)
+from onceward_plugins.openapi.capability import UNDECLARED
+from onceward_plugins.openapi.document import MAX_DOCUMENT_BYTES
+from onceward_plugins.openapi.operations import Operation
+from onceward_plugins.openapi.options import Options
+from onceward_plugins.openapi.requests import Request
+from onceward_plugins.openapi.signing import idempotency_key, signed_headers
+
+MAX_ERROR_BYTES = 2048
+_NOT_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
+_MEDIA = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
+
+
+class _Broken(Exception):
+    """A lost connection, under a name on which aiohttp does not send a PUT or DELETE again."""
+
+
+async def _never_resend(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    try:
+        return await send(request)
+    except _NOT_CONNECTED:
+        raise
+    except (aiohttp.ClientError, OSError) as error:
+        raise _Broken(str(error) or type(error).__name__) from None
+
+
+@asynccontextmanager
+async def connected(options: Options) -> AsyncIterator["Backend"]:
+    async with aiohttp.ClientSession(
+        # A write on a connection that the server is just closing would be left unknown.
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=1),
+        # A cookie that one user's call was given must not go out with another's.
+        cookie_jar=aiohttp.DummyCookieJar(),
+        # The executor times each call.
+        timeout=aiohttp.ClientTimeout(connect=min(CONNECT_TIMEOUT, options.timeout / 2)),
+        middlewares=[_never_resend],
+        skip_auto_headers=["content-type"],
+    ) as session:
+        yield Backend(options, session)
+
+
+class Backend:
+    def __init__(self, options: Options, session: aiohttp.ClientSession) -> None:
+        self._options = options
+        self._session = session
+        self._base = options.base
+        self.credentials = options.credentials()
+        self._secret = secret(options.secret_env) if options.secret_env else None
+
+    async def document(self) -> bytes:
+        url, headers = URL(self._options.document_url), dict(self.credentials)
+        if self._secret:
+            headers |= signed_headers(
+                self._secret, Request("GET", url.raw_path_qs, {}), time.time()
+            )
+        timeout = aiohttp.ClientTimeout(LIST_TIMEOUT, CONNECT_TIMEOUT)
+        try:
+            async with self._session.get(
+                url, headers=headers, allow_redirects=False, timeout=timeout
+            ) as response:
+                if response.status == 200:
+                    return await _read(response, MAX_DOCUMENT_BYTES)
+                problem = _status(response)
+        except (aiohttp.ClientError, _Broken, TimeoutError) as error:
+            problem = str(error) or "it did not answer in time"
+        raise Unavailable("source_unavailable", f"Cannot read {url.with_query(None)}: {problem}.")
+
+    async def call(
+        self,
+        operation: Operation,
+        request: Request,
+        arguments: dict[str, Any],
+        context: ToolContext,
+    ) -> CallResult:
+        headers = request.headers | self.credentials
+        headers |= self._identity(operation, request, arguments, context)
+        url = URL(self._base + request.target, encoded=True)
+        try:
+            async with self._session.request(
+                request.method,
+                url,
+                data=request.body or None,
+                headers=headers,
+                allow_redirects=False,
+            ) as response:
+                if 200 <= response.status < 300:
+                    return await _result(response, acted=operation.effect != "read")
+                raise await _failure(response, context)
+        except _NOT_CONNECTED as error:
+            raise context.unsent(f"Cannot connect to {self._base}: {error}.") from None
+        except (aiohttp.ClientError, _Broken) as error:
+            raise OutcomeUnknown(f"The connection to {self._base} broke: {error}.") from None
+
+    def _identity(
+        self,
+        operation: Operation,
+        request: Request,
+        arguments: dict[str, Any],
+        context: ToolContext,
+    ) -> dict[str, str]:
+        acts = operation.effect != "read"
+        headers = {"idempotency-key": context.idempotency_key} if acts else {}
+        if not self._secret and operation.capability is UNDECLARED and not self._options.subject:
+            return headers
+        # Ids of runs and users are unique only within a tenant.
+        tenant = "" if context.tenant == DEFAULT else f"{context.tenant}:"
+        subject, job_id = "", tenant + context.operation_id
+        if context.user != DEFAULT:
+            form = (self._options.subject or tenant + "{user}").replace("{tenant}", context.tenant)
+            subject = form.replace("{user}", context.user)
+        if not fits_header(subject):
+            raise ToolError(f"The user's name goes in a header, so it {UNFIT_FOR_HEADER}")
+        key = idempotency_key(operation.name, arguments, subject, job_id) if acts else ""
+        described = {
+            "x-bailing-job-id": job_id,
+            "x-bailing-on-behalf-of": subject,
+            "x-bailing-client": "onceward",
+            "x-bailing-tool-scope": operation.capability.scope,
+            "x-bailing-idempotency-key": key,
+        }
+        headers |= {name: value for name, value in described.items() if value}
+        if self._secret:
+            headers |= signed_headers(self._secret, request, time.time(), subject, job_id)
+        return headers
+
+
+async def _read(response: aiohttp.ClientResponse, limit: int) -> bytes:
+    """Stops one byte past the limit."""
+    content = bytearray()
+    while len(content) <= limit and (more := await response.content.read(limit + 1 - len(content))):
+        content += more
+    return bytes(content)
+
+
+def _status(response: aiohttp.ClientResponse) -> str:
+    return f"HTTP {response.status} {response.reason or ''}".strip()
+
+
+def _text(response: aiohttp.ClientResponse, content: bytes) -> str:
+    try:
+        return redact(content.decode(response.charset or "utf-8", errors="replace"))
+    except LookupError:
+        return redact(content.decode(errors="replace"))
+
+
+async def _result(response: aiohttp.ClientResponse, *, acted: bool) -> CallResult:
+    try:
+        content = await _read(response, MAX_RESULT_BYTES)
+    except aiohttp.ClientError:
+        if not acted:
+            raise
+        return CallResult(text=f"The call took effect ({_status(response)}). Its result was lost.")
+    if response.content_type in _MEDIA and content:
+        return CallResult(media=[Media(media_type=response.content_type, data=content)])
+    return CallResult(text=_text(response, content) or _status(response))
+
+
+async def _failure(response: aiohttp.ClientResponse, context: ToolContext) -> Exception:
+    status = response.status
+    if 300 <= status < 400:
+        message = f"{_status(response)}. Redirects are not followed."
+    else:
+        # Read past the cut, so that a secret which straddles it is still recognised.
+        content = await _read(response, 4 * MAX_ERROR_BYTES)
+        message = f"{_status(response)}: {clip(_text(response, content), MAX_ERROR_BYTES)}"
+    # A 302 or 303 often follows a write that was made. A 409 to a repeat may be about the first.
+    refused = 400 <= status < 500 or status in (301, 307, 308)
+    if refused and not (status == 409 and context.attempt > 1):
+        return ToolError(message)
+    return OutcomeUnknown(message)
