@@ -14,6 +14,7 @@ import pluggy
 if TYPE_CHECKING:
     from onceward.callbacks import CallbackFactory, CriterionFactory
     from onceward.coordination import CoordinatorFactory
+    from onceward.documents import EmbedderFactory, Loader
     from onceward.drivers import DriverFactory, Preset
     from onceward.stores.store import StoreFactory
     from onceward.tools.base import ToolSourceFactory
@@ -57,3 +58,13 @@ def onceward_callbacks() -> Mapping[str, CallbackFactory]:
 @hookspec
 def onceward_criteria() -> Mapping[str, CriterionFactory]:
     """Completion criteria, by their `type` in a spec."""
+
+
+@hookspec
+def onceward_loaders() -> Mapping[str, Loader]:
+    """Readers of files for knowledge bases, by suffix in lower case, such as `.md`."""
+
+
+@hookspec
+def onceward_embedders() -> Mapping[str, EmbedderFactory]:
+    """Embedders, by their `type` in a spec, which is also their name with default options."""

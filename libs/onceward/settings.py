@@ -66,6 +66,9 @@ class Settings(BaseModel):
     drain_timeout: float = Field(
         25, ge=0, description="Seconds that a stopping server gives to calls under way."
     )
+    reference_ttl: float = Field(
+        300, gt=0, le=86_400, description="Seconds for which a search's references can be read."
+    )
     plugins: Annotated[tuple[str, ...] | None, _FromCommas] = Field(
         None,
         description="If set, the only distributions whose plugins load, beside Onceward's own.",

@@ -29,6 +29,7 @@ from onceward.settings import Settings
 
 if TYPE_CHECKING:
     from onceward.callbacks import Callback
+    from onceward.client.knowledge import AsyncKnowledge
     from onceward.spec.document import Spec
     from onceward.tools.base import Tool
     from onceward.tools.function import FunctionTool
@@ -87,7 +88,7 @@ class AsyncClient:
     def over(cls, transport: Transport) -> Self:
         """A client on a transport that is already open."""
         client = cls.__new__(cls)
-        client._transport = transport
+        client._setup, client._transport = Setup(Settings()), transport
         return client
 
     @property
@@ -96,6 +97,12 @@ class AsyncClient:
         if self._transport is None:
             raise RuntimeError("Open the client first: `async with AsyncClient(...) as client`.")
         return self._transport
+
+    @property
+    def knowledge(self) -> "AsyncKnowledge":
+        from onceward.client.knowledge import AsyncKnowledge
+
+        return AsyncKnowledge(self)
 
     def as_user(self, user: str) -> Self:
         """The same connection, acting for another user. A server allows it to `act_as` tokens."""

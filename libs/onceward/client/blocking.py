@@ -2,10 +2,13 @@
 
 import atexit
 import copy
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from onceward.client.asynchronous import AsyncClient
 from onceward.client.portal import Blocking, Portal, blocking, iterating
+
+if TYPE_CHECKING:
+    from onceward.client.knowledge import Knowledge
 
 
 class Client(Blocking[AsyncClient]):
@@ -34,6 +37,12 @@ class Client(Blocking[AsyncClient]):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @property
+    def knowledge(self) -> "Knowledge":
+        from onceward.client.knowledge import Knowledge
+
+        return Knowledge(self._inner.knowledge, self._portal)
 
     def as_user(self, user: str) -> Self:
         other = copy.copy(self)

@@ -49,6 +49,7 @@ class Spec(Definitions):
     providers: dict[str, ProviderSpec] = {}
     tool_sources: tuple[SourceSpec, ...] = ()
     callbacks: dict[str, PluginSpec] = Field({}, description="Set up here, and used by name.")
+    embedders: dict[str, PluginSpec] = Field({}, description="For knowledge bases, by name.")
     notify: tuple[str, ...] = Field((), description="Callbacks that hear of every waiting item.")
 
     def definitions(self) -> Definitions:

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from onceward.coordination import Leases
 from onceward.stores.journal import Journal
 from onceward.stores.memory import StateStore, TurnStore
 from onceward.stores.runs import DefinitionStore, RunIndex
+
+if TYPE_CHECKING:
+    from onceward.stores.documents import DocumentStore
 
 
 class Schema(Protocol):
@@ -35,6 +38,8 @@ class Store(Protocol):
     def turns(self) -> TurnStore: ...
     @property
     def state(self) -> StateStore: ...
+    @property
+    def documents(self) -> "DocumentStore": ...
     @property
     def leases(self) -> Leases: ...
 

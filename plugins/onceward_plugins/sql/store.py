@@ -1,5 +1,8 @@
 """The parts of the SQL store, over one database."""
 
+from functools import cached_property
+from typing import TYPE_CHECKING
+
 from onceward_plugins.sql.database import Database
 from onceward_plugins.sql.definitions import SqlDefinitions
 from onceward_plugins.sql.journal import SqlJournal
@@ -8,9 +11,13 @@ from onceward_plugins.sql.memory import SqlState, SqlTurns
 from onceward_plugins.sql.runs import SqlRunIndex
 from onceward_plugins.sql.schema import SqlSchema
 
+if TYPE_CHECKING:
+    from onceward.stores.documents import DocumentStore
+
 
 class SqlStore:
     def __init__(self, database: Database) -> None:
+        self._database = database
         self.schema = SqlSchema(database)
         self.journal = SqlJournal(database)
         self.runs = SqlRunIndex(database)
@@ -18,3 +25,9 @@ class SqlStore:
         self.turns = SqlTurns(database)
         self.state = SqlState(database)
         self.leases = SqlLeases(database)
+
+    @cached_property
+    def documents(self) -> "DocumentStore":
+        from onceward_plugins.sql.documents import SqlDocuments
+
+        return SqlDocuments(self._database)

@@ -20,7 +20,7 @@ from onceward_services.host.methods import Method, bind
 
 T = TypeVar("T")
 
-SERVICES = ("provider", "executor")
+SERVICES = ("provider", "knowledge", "executor")
 """Each has a module of that name in this package, whose `start(host)` returns its core.
 
 They are in the order of starting: each comes after those that it calls.

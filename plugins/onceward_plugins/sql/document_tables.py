@@ -1,0 +1,69 @@
+"""The tables of knowledge bases."""
+
+import json
+
+import sqlalchemy as sa
+
+from onceward.stores.documents import Users
+from onceward_plugins.sql.tables import Key, column, metadata
+
+bases = sa.Table(
+    "knowledge_bases",
+    metadata,
+    column("id", sa.BigInteger, key=True),
+    column("tenant", Key),
+    column("name", Key),
+    column("embedder", sa.Text),
+    column("model", sa.Text),
+    # Numbers both changes and passages. Raising it is what locks the base for a writer.
+    column("sequence", sa.BigInteger),
+    sa.Index("knowledge_bases_by_name", "tenant", "name", unique=True),
+)
+
+# A removed document leaves a row with no passages and no content, from which replicas learn of it.
+documents = sa.Table(
+    "knowledge_documents",
+    metadata,
+    column("base", sa.BigInteger, key=True),
+    column("id", Key, key=True),
+    column("sequence", sa.BigInteger),
+    column("first_number", sa.BigInteger),
+    column("passages", sa.Integer),
+    column("size_bytes", sa.BigInteger),
+    column("title", sa.Text),
+    column("revision", sa.Text),
+    # A JSON list, or NULL for everyone.
+    column("users", sa.Text, null=True),
+    column("embedded", sa.Boolean),
+    column("updated_at", sa.Double),
+    column("terms", sa.LargeBinary),
+    column("vectors", sa.LargeBinary, null=True),
+    sa.Index("knowledge_changes", "base", "sequence", "passages"),
+)
+
+passages = sa.Table(
+    "knowledge_passages",
+    metadata,
+    column("base", sa.BigInteger, key=True),
+    column("number", sa.BigInteger, key=True),
+    column("document", Key),
+    column("text", sa.Text),
+    sa.Index("knowledge_passages_by_document", "base", "document"),
+)
+
+keys = sa.Table(
+    "knowledge_keys",
+    metadata,
+    column("name", Key, key=True),
+    column("secret", sa.LargeBinary),
+)
+
+present = documents.c.passages > 0
+
+
+def stored_users(users: Users) -> str | None:
+    return None if users is None else json.dumps(users)
+
+
+def read_users(stored: str | None) -> Users:
+    return None if stored is None else tuple(json.loads(stored))

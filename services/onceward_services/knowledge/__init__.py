@@ -1,0 +1,1 @@
+"""The knowledge service: hints first, text on demand."""

@@ -1,0 +1,1 @@
+"""Documents: adding, searching and reading them."""
