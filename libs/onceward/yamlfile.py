@@ -25,6 +25,11 @@ _NUMBER = re.compile(
 )
 _ESCAPE = re.compile(rb"(?P<pair>\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})|\\\\")
 _CORE = "tag:yaml.org,2002:"
+_TAGS = {
+    None,
+    "!",
+    *(_CORE + name for name in ("str", "int", "float", "bool", "null", "seq", "map")),
+}
 
 
 class YamlError(ValueError):
@@ -141,7 +146,7 @@ class _Reader:
 
     def _written(self, event: Any, depth: int) -> Any:
         self._values += 1
-        if event.tag not in (None, "!") and not event.tag.startswith(_CORE):
+        if event.tag not in _TAGS:
             raise YamlError(f"the tag {event.tag} is not supported", _line(event))
         if isinstance(event, yaml.ScalarEvent):
             self._characters += len(event.value)

@@ -120,6 +120,7 @@ def _options(definitions: Definitions, report: Report) -> None:
             json.dumps(options, allow_nan=False)
         except (TypeError, ValueError) as error:
             report.error("agent_build", f"`options` must be JSON: {error}.", part, *path)
+            report.unread.add("options")
 
 
 def _likely_mistakes(definitions: Definitions, report: Report) -> None:

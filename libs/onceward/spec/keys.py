@@ -35,7 +35,7 @@ def danger(
     """The advice to give where this unknown key must not be ignored."""
     if model in _SECTIONS:
         return suggestion(key, known) or f" `{_SECTIONS[model]}` takes {', '.join(known)}."
-    if meant := _resembles(key):
+    if not PRIVATE.match(key) and (meant := _resembles(key)):
         if meant in known:
             return f" Did you mean '{meant}'?"
         return f" `{meant}` belongs {_HOMES[meant]}."

@@ -123,7 +123,7 @@ class _Request(SpecModel):
     messages: tuple[_Message, ...] = ()
     contents: tuple[_Message, ...] = ()
     system: _Content = ()
-    system_instruction: _Content = ()
+    system_instruction: _Content = Field((), alias="systemInstruction")
     response_format: dict[str, Any] = {}
     settings: dict[str, Any] = {}
 

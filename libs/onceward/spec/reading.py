@@ -73,12 +73,10 @@ class Reader:
 
     def unknown_key(self, key: str, model: type[SpecModel], written: Written) -> None:
         is_anchor = written is self.document.value and self.document.is_aliased(written[key])
-        if is_anchor or keys.PRIVATE.match(key):
-            return
         known, line = _keys_of(model), self.document.line([key], written)
-        if advice := keys.danger(key, model, known, written):
+        if not is_anchor and (advice := keys.danger(key, model, known, written)):
             self.fail(f"Unknown key '{key}'.{advice}", line)
-        else:
+        elif not (is_anchor or keys.PRIVATE.match(key)):
             message = f"Unknown key '{key}' is ignored.{self.report.suggest(key, known)}"
             self.report.add_warning(self._problem("unknown_key", message, line))
 

@@ -31,6 +31,16 @@ class PromptSpec(SpecModel):
     max_output_tokens: PositiveInt | None = Field(None, lt=2**31)
     response_format: dict[str, Any] | None = Field(None, description="A JSON Schema.")
 
+    def applied_to(self, agent: AgentSpec) -> AgentSpec:
+        """The agent with this prompt's model, options and cap."""
+        return agent.model_copy(
+            update={
+                "model": self.model or agent.model,
+                "options": agent.options | self.options,
+                "max_output_tokens": self.max_output_tokens or agent.max_output_tokens,
+            }
+        )
+
 
 class PromptFile(SpecModel):
     """A prompt in a file of its own."""

@@ -4,10 +4,11 @@ import asyncio
 import inspect
 from collections.abc import Callable
 from functools import partial, update_wrapper
-from typing import Any, Generic, ParamSpec, TypeVar, get_type_hints, overload
+from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_type_hints, overload
 
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
 from onceward.api.executor.v1.call_pb2 import CallResult
@@ -43,6 +44,8 @@ class _Function:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(f"{function.__name__} is a generator. A tool returns its result.")
         self.is_async = inspect.iscoroutinefunction(function)
         self.hints = get_type_hints(function, include_extras=True)
         self.parameters = dict(inspect.signature(function).parameters)
@@ -144,12 +147,15 @@ def _arguments_model(function: _Function, descriptions: dict[str, str | None]) -
     fields: dict[str, Any] = {}
     for position, (name, parameter) in enumerate(function.parameters.items()):
         options: dict[str, Any] = {"alias": name}
-        if parameter.default is not parameter.empty:
+        hint = function.hints.get(name, Any)
+        if isinstance(parameter.default, FieldInfo):
+            hint = Annotated[hint, parameter.default]
+        elif parameter.default is not parameter.empty:
             options["default"] = parameter.default
         if descriptions.get(name):
             options["description"] = descriptions[name]
         # Aliased, since a parameter may have a name that a model's field may not, like `copy`.
-        fields[f"p{position}"] = (function.hints.get(name, Any), Field(**options))
+        fields[f"p{position}"] = (hint, Field(**options))
     return create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields)
 
 
@@ -195,6 +201,8 @@ def tool(
         timeout: Seconds after which the call is given up.
         version: Change it when runs under way must not go on with the new code.
     """
+    if function is not None and not callable(function):
+        raise TypeError('@tool takes its options by keyword, as in @tool(effect="read").')
     if effect not in ("read", "idempotent", "write"):
         raise ValueError(f"A tool's effect is 'read', 'idempotent' or 'write', not {effect!r}.")
     if timeout <= 0:

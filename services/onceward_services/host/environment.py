@@ -19,6 +19,7 @@ from onceward.tools.base import Tool
 from onceward.tools.toolbox import Toolbox
 from onceward_services.executor.environment import Environment
 from onceward_services.host.host import Host
+from onceward_services.host.provider import provider_names
 from onceward_services.host.specs import LoadedSpec, spec_so_far
 
 log = logging.getLogger("onceward.spec")
@@ -65,10 +66,7 @@ class Builder:
                 self._set_up_callback(name, entry)
         self._check_drivers()
         offer = Offer(
-            providers={
-                *map(str.lower, self._spec.providers),
-                *self._host.plugins.offered(hooks.onceward_presets),
-            },
+            providers=provider_names(self._host, self._spec),
             tools=self._tools,
             callback_names=self._by_name,
             callback_types=self._callback_types,
@@ -124,6 +122,7 @@ class Builder:
             if provider.driver and provider.driver not in drivers:
                 message = unknown("driver", provider.driver, drivers, self._report)
                 self._report.error("invalid_provider", message, provider, "driver")
+                self._report.unread.add(name.lower())
             if name.lower() in seen:
                 message = f"Two providers are named '{name.lower()}', since case does not count."
                 self._report.error("invalid_provider", message, self._spec, "providers", name)

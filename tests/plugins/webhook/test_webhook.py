@@ -1,0 +1,91 @@
+import asyncio
+import hashlib
+import hmac
+import json
+import time
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
+
+from onceward.api.executor.v1.waiting_pb2 import WAITING_KIND_APPROVAL, WaitingItem
+from onceward.errors import Unavailable
+from onceward.spec import Spec, SpecError
+from tests.support.specs import opened
+
+KEY = "a-key-for-signing"
+ITEM = {"id": "w1", "kind": WAITING_KIND_APPROVAL, "run_id": "r1", "tool": "pay", "user": "ann"}
+
+
+@pytest.fixture
+async def backend(monkeypatch):
+    """Its path says how it answers."""
+    monkeypatch.setenv("HOOK_KEY", KEY)
+
+    async def handle(request):
+        server.received.append((request.headers, await request.read()))
+        if request.path == "/never":
+            await asyncio.Event().wait()
+        return web.Response(status=int(request.path[1:]), headers={"Location": "/204"})
+
+    async with RawTestServer(handle) as server:
+        server.received = []
+        yield server
+
+
+async def notify(url, timeout=60, **fields):
+    hook = {"type": "webhook", "url": str(url), "secret_env": "HOOK_KEY", "timeout": timeout}
+    async with opened(Spec(callbacks={"hook": hook}, notify=["hook"])) as environment:
+        await environment.notify[0].on_waiting("acme", WaitingItem(**ITEM, **fields))
+
+
+async def test_a_notice_is_signed_over_its_time_and_bytes(backend):
+    await notify(backend.make_url("/204"), arguments=b'{"amount":5}', digest="d1", message="Pay?")
+    ((headers, body),) = backend.received
+    signed = headers["Onceward-Timestamp"].encode() + b"." + body
+    expected = hmac.new(KEY.encode(), signed, hashlib.sha256).hexdigest()
+    assert headers["Onceward-Signature"] == f"sha256={expected}"
+    assert int(headers["Onceward-Timestamp"]) / 1000 == pytest.approx(time.time(), abs=300)
+    assert json.loads(body) == ITEM | {
+        "kind": "approval",
+        "tenant": "acme",
+        "digest": "d1",
+        "expire_time": None,
+        "arguments": '{"amount":5}',
+        "arguments_truncated": False,
+        "arguments_bytes": 12,
+        "message": "Pay?",
+        "message_truncated": False,
+        "message_bytes": 4,
+    }
+
+
+async def test_previews_are_cut_between_characters_and_hold_no_secret(backend):
+    await notify(backend.make_url("/200"), arguments=("€" * 999).encode(), message=KEY + "x" * 999)
+    notice = json.loads(backend.received[0][1])
+    assert (notice["arguments"], notice["arguments_bytes"]) == ("€" * 333, 2997)
+    assert notice["message"] == "[redacted]".ljust(512, "x")
+    assert (notice["arguments_truncated"], notice["message_truncated"]) == (True, True)
+
+
+@pytest.mark.parametrize("status", ["307", "500"])
+async def test_a_redirect_or_an_error_is_a_failure_that_hides_the_path(backend, status):
+    with pytest.raises(Unavailable) as caught:
+        await notify(backend.make_url(f"/{status}"))
+    assert caught.value.message == f"The webhook at 127.0.0.1:{backend.port} answered {status}."
+    assert len(backend.received) == 1
+
+
+async def test_silence_and_a_closed_port_are_failures(backend):
+    url = backend.make_url("/never")
+    with pytest.raises(Unavailable, match="did not answer"):
+        await notify(url, timeout=0.05)
+    await backend.close()
+    with pytest.raises(Unavailable, match="could not be reached"):
+        await notify(url)
+
+
+async def test_a_missing_key_stops_the_start_and_is_named(backend, monkeypatch):
+    monkeypatch.delenv("HOOK_KEY")
+    with pytest.raises(SpecError, match="Set HOOK_KEY"):
+        await notify(backend.make_url("/204"))

@@ -1,0 +1,149 @@
+import asyncio
+import enum
+import functools
+import threading
+from datetime import date
+from typing import Annotated, Literal
+
+import jsonschema_rs
+import pytest
+from pydantic import BaseModel, Field
+
+from onceward import DidNotHappen, Happened, OncewardError, State, ToolContext, ToolError, tool
+
+
+def context():
+    return ToolContext("run", "0.0", "tenant", "user", "", "key", fence=1, attempt=1)
+
+
+class Speed(enum.Enum):
+    FAST = "fast"
+
+
+class Address(BaseModel):
+    city: str
+
+
+def test_the_schema_comes_from_annotations_and_the_docstring():
+    @tool
+    def ship(
+        order: str,
+        call: ToolContext,
+        state: State,
+        count: Annotated[int, Field(gt=0, description="Boxes.")] = 1,
+        size: Literal["s", "l"] | None = None,
+        title="x",
+    ):
+        """Ships an order.
+
+        It cannot be undone.
+
+        Args:
+            order: Its id.
+        """
+
+    described = ship.as_tool()
+    assert (described.name, described.effect, described.uses_state) == ("ship", "write", True)
+    assert described.description == "Ships an order.\n\nIt cannot be undone."
+    size = {"anyOf": [{"enum": ["s", "l"], "type": "string"}, {"type": "null"}], "default": None}
+    assert described.parameters == {
+        "type": "object",
+        "additionalProperties": False,
+        "required": ["order"],
+        "properties": {
+            "order": {"type": "string", "description": "Its id."},
+            "count": {
+                "type": "integer",
+                "exclusiveMinimum": 0,
+                "default": 1,
+                "description": "Boxes.",
+            },
+            "size": size,
+            "title": {"default": "x"},
+        },
+    }
+
+
+@pytest.mark.parametrize(
+    "docstring",
+    ["Finds.\n\n:param q: Words.", "Finds.\n\nParameters\n----------\nq : str\n    Words."],
+)
+def test_other_docstring_styles(docstring):
+    def find(q: str): ...
+
+    find.__doc__ = docstring
+    described = tool(find).as_tool()
+    assert described.description == "Finds."
+    assert described.parameters["properties"]["q"]["description"] == "Words."
+
+
+async def test_a_field_as_the_default_describes_the_parameter():
+    @tool
+    def find(q: str = Field(description="Words."), limit: int = Field(5, le=9)):
+        return limit
+
+    described = find.as_tool()
+    assert described.parameters["required"] == ["q"]
+    assert described.parameters["properties"] == {
+        "q": {"type": "string", "description": "Words."},
+        "limit": {"type": "integer", "default": 5, "maximum": 9},
+    }
+    assert (await described.invoke({"q": "x"}, context())).text == "5"
+
+
+async def test_arguments_arrive_as_their_annotated_types():
+    @tool
+    async def send(to: Address, speed: Speed, day: date, copy: bool, call: ToolContext):
+        return [to.city, speed.name, day.year, copy, call.idempotency_key]
+
+    arguments = {"to": {"city": "Oslo"}, "speed": "fast", "day": "2030-01-02", "copy": True}
+    described = send.as_tool()
+    jsonschema_rs.validator_for(described.parameters, offline=True).validate(arguments)
+    assert (await described.invoke(arguments, context())).text == '["Oslo","FAST",2030,true,"key"]'
+    with pytest.raises(ToolError, match="day: Input should be a valid date"):
+        await described.invoke(arguments | {"day": "soon"}, context())
+
+
+async def test_blocking_calls_run_side_by_side():
+    both = threading.Barrier(2, timeout=60)
+    meet = tool(name="meet")(lambda: both.wait()).as_tool()
+    results = await asyncio.gather(meet.invoke({}, context()), meet.invoke({}, context()))
+    assert {result.text for result in results} == {"0", "1"}
+
+
+async def test_a_decorated_async_function_is_awaited():
+    async def greet(name: str):
+        return f"Hi {name}"
+
+    wrapped = tool(functools.wraps(greet)(lambda **given: greet(**given)))
+    assert (await wrapped.as_tool().invoke({"name": "A"}, context())).text == "Hi A"
+    assert await wrapped(name="B") == "Hi B"
+
+
+async def test_a_reconciler_takes_the_parameters_that_it_names():
+    @tool
+    def pay(order: str, amount: int): ...
+
+    @pay.reconciler
+    def paid(order: str):
+        return Happened("paid") if order == "a" else DidNotHappen()
+
+    reconcile = pay.as_tool().reconcile
+    assert await reconcile({"order": "a", "amount": 1}, context()) == Happened("paid")
+    assert await reconcile({"order": "b", "amount": 1}, context()) == DidNotHappen()
+
+
+@pytest.mark.parametrize(
+    ("make", "error", "words"),
+    [
+        (lambda: tool(effect="reed"), ValueError, "not 'reed'"),
+        (lambda: tool(timeout=0), ValueError, "above zero"),
+        (lambda: tool(approval="args.amount >"), OncewardError, "not valid CEL"),
+        (lambda: tool("read"), TypeError, "by keyword"),
+        (lambda: tool(lambda *things: 0).as_tool(), TypeError, "'things' must be a named"),
+        (lambda: tool(lambda: (yield)).as_tool(), TypeError, "generator"),
+    ],
+)
+def test_misuse_is_refused_up_front(make, error, words):
+    with pytest.raises(error, match=words):
+        make()
