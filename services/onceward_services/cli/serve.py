@@ -45,6 +45,10 @@ async def _serve(spec: Path | None, wanted: list[str], listen: str) -> None:
     async with Host(Setup(settings, spec), server=True) as host:
         for stop in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(stop, host.draining.set)
+        if "executor" in services:
+            from onceward_services.host.environment import environment
+
+            await environment(host)  # First, so that all of the spec's faults are told at once.
         await serve_grpc(
             host,
             services,

@@ -110,7 +110,7 @@ async def embed(setup: Setup) -> AsyncIterator[Transport]:
     """What a client without an address talks to."""
     async with Host(setup, server=False) as host:
         if setup.spec is not None:
-            from onceward_services.host.specs import loaded_spec
+            from onceward_services.host.environment import environment
 
-            await loaded_spec(host)  # A spec that cannot be read fails here, not at the first call.
+            await environment(host)  # All of a spec's faults show here, not at the first call.
         yield LocalTransport(host.method, local_identity())
