@@ -47,7 +47,7 @@ class Dispatch(Protocol):
 
     async def offer(self, keys: Sequence[str]) -> None: ...
 
-    async def take(self, consumer: str, limit: int) -> list[str]:
+    async def take(self, limit: int) -> list[str]:
         """Waits for hints. Each goes to one consumer."""
 
 

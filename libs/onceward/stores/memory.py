@@ -19,15 +19,16 @@ class Owner(NamedTuple):
 
 
 class Session(NamedTuple):
-    ahead: list[str]
-    """Keys of the unfinished runs that came before the one that asked, oldest first."""
     last_turn: int
     unsettled: list[str]
 
 
 class TurnStore(Protocol):
-    async def session(self, session: str, key: str) -> Session:
-        """A session as the run with this key finds it."""
+    async def ahead_of(self, key: str) -> list[str]:
+        """Keys of the unfinished runs that joined a run's session before it, oldest first."""
+
+    async def session(self, session: str) -> Session:
+        """One that was never used is empty."""
 
     async def turns(self, session: str, agent: str, through: int, window: int | None) -> list[Turn]:
         """An agent's turns up to a position, oldest first.

@@ -50,5 +50,5 @@ class DefinitionStore(Protocol):
     async def publish(self, tenant: str, name: str, digest: str) -> None:
         """Also raises the tenant's policy revision."""
 
-    async def published(self, tenant: str) -> dict[str, str]:
-        """Digests by name."""
+    async def published(self, tenant: str) -> tuple[int, dict[str, str]]:
+        """The tenant's policy revision, and digests by name that are at least as new."""

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from onceward.api.executor.v1.definition_pb2 import Definition
-from onceward_plugins.sql.changes import raise_policy_revision
+from onceward_plugins.sql.changes import policy_revision, raise_policy_revision
 from onceward_plugins.sql.database import Database, put, upsert
 from onceward_plugins.sql.tables import definitions, publications
 
@@ -30,6 +30,8 @@ class SqlDefinitions:
 
         await self._database.write(write)
 
-    async def published(self, tenant: str) -> dict[str, str]:
+    async def published(self, tenant: str) -> tuple[int, dict[str, str]]:
         query = sa.select(publications.c.name, publications.c.digest).filter_by(tenant=tenant)
-        return dict(await self._database.rows(query.order_by(publications.c.name)))
+        return await self._database.read(
+            lambda c: (policy_revision(c, tenant), dict(c.execute(query.order_by("name")).all()))
+        )

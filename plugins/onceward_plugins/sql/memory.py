@@ -17,15 +17,17 @@ class SqlTurns:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def session(self, session: str, key: str) -> Session:
-        def read(connection: sa.Connection) -> Session:
-            # In this order: once nothing is ahead, all that came before is in the session's row.
-            queue = unfinished_runs(connection, session)
-            row = connection.execute(sa.select(sessions).where(sessions.c.key == session)).first()
-            ahead = queue[: queue.index(key)] if key in queue else []
-            return Session(ahead, row.position if row else 0, row.unsettled.split() if row else [])
+    async def ahead_of(self, key: str) -> list[str]:
+        def read(connection: sa.Connection) -> list[str]:
+            session = _session_of(connection, key)
+            queue = unfinished_runs(connection, session) if session else []
+            return queue[: queue.index(key)] if key in queue else []
 
         return await self._database.read(read)
+
+    async def session(self, session: str) -> Session:
+        rows = await self._database.rows(sa.select(sessions).where(sessions.c.key == session))
+        return Session(rows[0].position, rows[0].unsettled.split()) if rows else Session(0, [])
 
     async def turns(self, session: str, agent: str, through: int, window: int | None) -> list[Turn]:
         known = (turns.c.session == session, turns.c.agent == agent, turns.c.position <= through)
@@ -91,6 +93,11 @@ def next_position(
     return int(connection.execute(statement.returning(sessions.c.position)).scalar_one())
 
 
+def _session_of(connection: sa.Connection, key: str) -> str | None:
+    session: str | None = connection.scalar(sa.select(runs.c.session).where(runs.c.key == key))
+    return session
+
+
 def unfinished_runs(connection: sa.Connection, session: str) -> list[str]:
     query = sa.select(runs.c.key).where(runs.c.session == session, unfinished)
     return list(connection.scalars(query.order_by(runs.c.session_position)))
@@ -98,7 +105,7 @@ def unfinished_runs(connection: sa.Connection, session: str) -> list[str]:
 
 def next_in_session(connection: sa.Connection, ended: str) -> list[str]:
     """The run whose turn it is now, if there is one."""
-    if not (session := connection.scalar(sa.select(runs.c.session).where(runs.c.key == ended))):
+    if not (session := _session_of(connection, ended)):
         return []
     # A run that is joining holds this lock. Either we see it, or it will see that we have ended.
     connection.execute(sa.select(sessions.c.key).where(sessions.c.key == session).with_for_update())

@@ -158,7 +158,7 @@ async def test_a_session_wakes_its_runs_in_order(store):
         await store.journal.create(new_run(name, session="t/s"))
     with pytest.raises(FailedPrecondition, match="busy with run first"):
         await store.journal.create(new_run("fourth", session="t/s", only_if_idle=True))
-    assert (await store.turns.session("t/s", "t/third")).ahead == ["t/first", "t/second"]
+    assert await store.turns.ahead_of("t/third") == ["t/first", "t/second"]
     await store.journal.append(Commit("t/first", 1, events(2), leaving(RUN_STATUS_COMPLETED)))
     assert [len(await store.journal.inbox(f"t/{n}", 0)) for n in ("second", "third")] == [1, 0]
 

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from onceward.api.executor.v1 import call_pb2 as onceward_dot_api_dot_executor_dot_v1_dot_call__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n)onceward/api/executor/v1/definition.proto\x12\x18onceward.api.executor.v1\x1a#onceward/api/executor/v1/call.proto\"O\n\nDefinition\x12\x0c\n\x04spec\x18\x01 \x01(\x0c\x12\x33\n\x05tools\x18\x02 \x03(\x0b\x32$.onceward.api.executor.v1.PinnedTool\"\x8a\x01\n\nPinnedTool\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x12\n\nparameters\x18\x03 \x01(\x0c\x12\x30\n\x06\x65\x66\x66\x65\x63t\x18\x04 \x01(\x0e\x32 .onceward.api.executor.v1.Effect\x12\x13\n\x0b\x66ingerprint\x18\x05 \x01(\tB\\\n\x18onceward.api.executor.v1P\x01Z#onceward/api/executor/v1;executorv1\xaa\x02\x18Onceward.Api.Executor.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n)onceward/api/executor/v1/definition.proto\x12\x18onceward.api.executor.v1\x1a#onceward/api/executor/v1/call.proto\"O\n\nDefinition\x12\x0c\n\x04spec\x18\x01 \x01(\x0c\x12\x33\n\x05tools\x18\x02 \x03(\x0b\x32$.onceward.api.executor.v1.PinnedTool\"\x9c\x01\n\nPinnedTool\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x12\n\nparameters\x18\x03 \x01(\x0c\x12\x30\n\x06\x65\x66\x66\x65\x63t\x18\x04 \x01(\x0e\x32 .onceward.api.executor.v1.Effect\x12\x13\n\x0b\x66ingerprint\x18\x05 \x01(\t\x12\x10\n\x08\x61pproval\x18\x06 \x01(\tB\\\n\x18onceward.api.executor.v1P\x01Z#onceward/api/executor/v1;executorv1\xaa\x02\x18Onceward.Api.Executor.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,5 +36,5 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DEFINITION']._serialized_start=108
   _globals['_DEFINITION']._serialized_end=187
   _globals['_PINNEDTOOL']._serialized_start=190
-  _globals['_PINNEDTOOL']._serialized_end=328
+  _globals['_PINNEDTOOL']._serialized_end=346
 # @@protoc_insertion_point(module_scope)

@@ -58,6 +58,7 @@ class PinnedTool(_message.Message):
     PARAMETERS_FIELD_NUMBER: _builtins.int
     EFFECT_FIELD_NUMBER: _builtins.int
     FINGERPRINT_FIELD_NUMBER: _builtins.int
+    APPROVAL_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Its name in the spec."""
     description: _builtins.str
@@ -68,6 +69,8 @@ class PinnedTool(_message.Message):
     """What it declares."""
     fingerprint: _builtins.str
     """Covers the name, effect, target, version, and schema without descriptions."""
+    approval: _builtins.str
+    """The condition under which it declares that a call needs an approval, if it does."""
     def __init__(
         self,
         *,
@@ -76,10 +79,11 @@ class PinnedTool(_message.Message):
         parameters: _builtins.bytes | None = ...,
         effect: _call_pb2.Effect.ValueType | None = ...,
         fingerprint: _builtins.str | None = ...,
+        approval: _builtins.str | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "effect", b"effect", "fingerprint", b"fingerprint", "name", b"name", "parameters", b"parameters"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "description", b"description", "effect", b"effect", "fingerprint", b"fingerprint", "name", b"name", "parameters", b"parameters"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

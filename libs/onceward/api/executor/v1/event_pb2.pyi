@@ -362,6 +362,7 @@ class Lineage(_message.Message):
     STATE_FIELD_NUMBER: _builtins.int
     TASK_FIELD_NUMBER: _builtins.int
     RECEIPTS_FIELD_NUMBER: _builtins.int
+    LAST_TURN_FIELD_NUMBER: _builtins.int
     parent_run_id: _builtins.str
     """The run that started it."""
     slot: _builtins.str
@@ -372,6 +373,8 @@ class Lineage(_message.Message):
     """How many more levels of agents used as tools may follow."""
     task: _builtins.str
     """For a task of a DAG, the task's id."""
+    last_turn: _builtins.int
+    """As in SessionOpened, when it was started."""
     @_builtins.property
     def ancestors(self) -> _containers.RepeatedCompositeFieldContainer[_run_pb2.Target]:
         """What its ancestors run, outermost first."""
@@ -405,10 +408,11 @@ class Lineage(_message.Message):
         state: _abc.Iterable[_call_pb2.StateWrite] | None = ...,
         task: _builtins.str | None = ...,
         receipts: _abc.Iterable[_call_pb2.Receipt] | None = ...,
+        last_turn: _builtins.int | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowances", b"allowances", "ancestors", b"ancestors", "depth_left", b"depth_left", "disallow_sub_agent_calls", b"disallow_sub_agent_calls", "disallowed_agent_ids", b"disallowed_agent_ids", "parent_run_id", b"parent_run_id", "receipts", b"receipts", "slot", b"slot", "state", b"state", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowances", b"allowances", "ancestors", b"ancestors", "depth_left", b"depth_left", "disallow_sub_agent_calls", b"disallow_sub_agent_calls", "disallowed_agent_ids", b"disallowed_agent_ids", "last_turn", b"last_turn", "parent_run_id", b"parent_run_id", "receipts", b"receipts", "slot", b"slot", "state", b"state", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -485,7 +489,7 @@ class RunStopping(_message.Message):
     OUTCOME_FIELD_NUMBER: _builtins.int
     REQUESTED_BY_FIELD_NUMBER: _builtins.int
     requested_by: _builtins.str
-    """The user who cancelled it, if one did."""
+    """The user who cancelled it, if one did. Only then are writes under way interrupted."""
     @_builtins.property
     def outcome(self) -> _run_pb2.Outcome:
         """How it will end, without the totals."""
@@ -1008,10 +1012,10 @@ class HistoryCompacted(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    REPLACED_FIELD_NUMBER: _builtins.int
+    FIRST_KEPT_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
-    replaced: _builtins.int
-    """How many messages were replaced."""
+    first_kept: _builtins.int
+    """The first message that stays. The run's input is 0, and remembered ones are below that."""
     @_builtins.property
     def summary(self) -> _completion_pb2.Completion:
         """The summariser's reply."""
@@ -1019,12 +1023,12 @@ class HistoryCompacted(_message.Message):
     def __init__(
         self,
         *,
-        replaced: _builtins.int | None = ...,
+        first_kept: _builtins.int | None = ...,
         summary: _completion_pb2.Completion | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["summary", b"summary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["replaced", b"replaced", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["first_kept", b"first_kept", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -249,8 +249,8 @@ class WatchRunResponse(_message.Message):
 
     @_builtins.property
     def delta(self) -> _completion_pb2.Delta:
-        """More of the reply to the latest ModelRequested. Joining in mid-reply gives a reset with the
-        text so far. The ModelReplied or ModelFailed that follows replaces all deltas.
+        """More of the reply to the latest ModelRequested. The first that a watcher gets of each reply is
+        a reset with the text so far. The ModelReplied or ModelFailed that follows replaces all deltas.
         """
 
     @_builtins.property

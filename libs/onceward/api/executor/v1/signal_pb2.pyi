@@ -62,7 +62,7 @@ Global___Signal: _TypeAlias = Signal  # noqa: Y015
 
 @_typing.final
 class RunNews(_message.Message):
-    """News of one run. With nothing but the key, it says that a descendant came to rest."""
+    """News of one run."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -70,8 +70,11 @@ class RunNews(_message.Message):
     EVENTS_FIELD_NUMBER: _builtins.int
     PIECE_FIELD_NUMBER: _builtins.int
     FINISHED_FIELD_NUMBER: _builtins.int
+    STALE_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     """The run's store key."""
+    stale: _builtins.bool
+    """Something else happened, such as a descendant coming to rest. The store can tell what."""
     @_builtins.property
     def events(self) -> _containers.RepeatedCompositeFieldContainer[_event_pb2.Event]:
         """Events that were just committed."""
@@ -91,10 +94,11 @@ class RunNews(_message.Message):
         events: _abc.Iterable[_event_pb2.Event] | None = ...,
         piece: Global___DraftPiece | None = ...,
         finished: _run_pb2.Run | None = ...,
+        stale: _builtins.bool | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["finished", b"finished", "piece", b"piece"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "finished", b"finished", "key", b"key", "piece", b"piece"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "finished", b"finished", "key", b"key", "piece", b"piece", "stale", b"stale"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -113,7 +117,7 @@ class DraftPiece(_message.Message):
     request: _builtins.int
     """The sequence of the ModelRequested event that it answers."""
     position: _builtins.int
-    """How many pieces came before it. Zero replaces them all."""
+    """How many characters of text and reasoning came before it. Zero replaces them all."""
     text: _builtins.str
     """More of the answer."""
     reasoning: _builtins.str
