@@ -1,0 +1,145 @@
+"""An agent's tools: what the model is offered, and what each name is bound to."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from onceward.api.executor.v1.call_pb2 import EFFECT_WRITE
+from onceward.api.provider.v1.message_pb2 import ToolDefinition
+from onceward.errors import OncewardError, suggestion
+from onceward.ids import sha256
+from onceward.spec.agents import AgentSpec, ToolUse
+from onceward.tools.base import Tool
+from onceward_services.executor.calls.binding import Binding, bind
+from onceward_services.executor.calls.pins import pin
+from onceward_services.executor.runs.held import HeldRun
+from onceward_services.executor.runs.program import Incompatible
+
+_ACCEPTED_EVERYWHERE = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+
+
+def _one_text(name: str, *, required: bool) -> bytes:
+    schema = {
+        "type": "object",
+        "properties": {name: {"type": "string"}},
+        "required": [name] if required else [],
+        "additionalProperties": False,
+    }
+    return json.dumps(schema, separators=(",", ":")).encode()
+
+
+_DELEGATION = _one_text("input", required=False)
+_ASK_USER = ToolDefinition(
+    name="ask_user",
+    description=(
+        "Asks the user a question and returns the answer. Use it only if you cannot go on without."
+    ),
+    parameters=_one_text("question", required=True),
+)
+
+
+def alias(name: str) -> str:
+    """A name that every vendor accepts. It depends on no other tool, so it never changes."""
+    if _ACCEPTED_EVERYWHERE.fullmatch(name):
+        return name
+    plain = re.sub(r"^(?=[0-9-])|[^A-Za-z0-9_-]", "_", name)
+    return f"{plain[:55]}_{sha256(name)[:8]}"
+
+
+class Kit:
+    def __init__(self, run: HeldRun, agent: AgentSpec) -> None:
+        self._run = run
+        self._agent = agent
+        self._uses: dict[str, ToolUse] = run.pinned.derive(
+            ("uses", agent.id), lambda: {alias(use.tool_name): use for use in agent.tools}
+        )
+        self._built_in: dict[str, Tool] = {}
+        self._bindings: dict[str, Binding] = {}
+        self._bound_at = -1
+
+    def add_built_in(self, tools: Sequence[Tool]) -> None:
+        self._built_in = {tool.name: tool for tool in tools if tool.name not in self._uses}
+
+    def built_in_definitions(self) -> list[ToolDefinition]:
+        pins = map(pin, self._built_in.values())
+        return [
+            ToolDefinition(name=p.name, description=p.description, parameters=p.parameters)
+            for p in pins
+        ]
+
+    def own_definitions(self) -> list[ToolDefinition]:
+        asks = [_ASK_USER] if self._agent.ask_user and _ASK_USER.name not in self._uses else []
+        return [*(self._definition(name, use) for name, use in self._uses.items()), *asks]
+
+    def _definition(self, name: str, use: ToolUse) -> ToolDefinition:
+        pinned = self._run.pinned
+        if not (use.agent or use.workflow):
+            tool = pinned.tools[use.tool_name]
+            description, parameters = tool.description, tool.parameters
+        else:
+            defined = pinned.definitions
+            child = (
+                defined.agents_by_id[use.agent]
+                if use.agent
+                else defined.workflows_by_id[use.workflow or ""]
+            )
+            description = (
+                child.description or f"Hands a task to {child.id} and returns its response."
+            )
+            parameters = _DELEGATION
+        return ToolDefinition(
+            name=name, description=use.description or description, parameters=parameters
+        )
+
+    def check(self) -> None:
+        """Raises Incompatible unless this executor has every tool that the run began with."""
+        pinned, pins = self._run.pinned.tools, self._run.runtime.catalog.tools
+        names = [use.tool_name for use in self._uses.values() if not (use.agent or use.workflow)]
+        if lacking := [
+            name for name in names if name not in pinned or not pins.matching(pinned[name])
+        ]:
+            raise Incompatible(
+                "The run began with tools that are now missing or changed: "
+                f"{', '.join(lacking[:20])}.",
+                [pinned[name].fingerprint for name in names if name in pinned],
+            )
+
+    def find(self, name: str) -> Binding:
+        run = self._run
+        if self._bound_at != run.policy.revision:
+            self._bindings, self._bound_at = {}, run.policy.revision
+        known = self._bindings.get(name)
+        if known and (
+            known.delegate or known.tool is run.runtime.environment.tools.get(known.name)
+        ):
+            return known
+        if use := self._uses.get(name):
+            self._bindings[name] = self._bind(use)
+            return self._bindings[name]
+        if tool := self._built_in.get(name):
+            return bind(pin(tool), tool)
+        if name == _ASK_USER.name and self._agent.ask_user:
+            return Binding(name, _ASK_USER.parameters)
+        hint = suggestion(name[:128], [*self._uses, *self._built_in])
+        raise OncewardError("unknown_tool", f"There is no tool named {name[:128]!r}.{hint}")
+
+    def _bind(self, use: ToolUse) -> Binding:
+        run, name, uses = self._run, use.tool_name, [use]
+        if current := run.policy.agent(run.pinned.definitions.app, self._agent.id):
+            uses += [each for each in current.tools if each.tool_name == name]
+            if len(uses) == 1:
+                raise OncewardError("tool_withdrawn", f"This agent may no longer use {name}.")
+        if use.agent or use.workflow:
+            tightened = {
+                "disallow_sub_agent_calls": any(each.disallow_sub_agent_calls for each in uses),
+                "disallowed_agent_ids": tuple(
+                    {id_: 0 for each in uses for id_ in each.disallowed_agent_ids}
+                ),
+            }
+            approvals = [each.approval for each in uses if each.approval]
+            delegate = use.model_copy(update=tightened)
+            return Binding(name, _DELEGATION, EFFECT_WRITE, delegate=delegate, approvals=approvals)
+        if (tool := run.runtime.catalog.tools.matching(run.pinned.tools[name])) is None:
+            self.check()
+        assert tool
+        return bind(run.pinned.tools[name], tool, uses)

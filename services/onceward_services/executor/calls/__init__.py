@@ -1,0 +1,1 @@
+"""Tool calls: the gate that each one passes, sending, and finding out what became of it."""

@@ -1,0 +1,56 @@
+"""What a name in a call stands for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from onceward.api.executor.v1.call_pb2 import EFFECT_READ, Call, Effect
+from onceward.api.executor.v1.definition_pb2 import PinnedTool
+from onceward.spec.agents import ApprovalSpec, ToolUse
+from onceward.tools.base import Tool
+
+
+@dataclass(frozen=True, slots=True)
+class Binding:
+    """A tool with the rules for calling it. With no `tool` or `delegate`, it asks the user."""
+
+    name: str
+    parameters: bytes
+    effect: Effect.ValueType = EFFECT_READ
+    tool: Tool | None = None
+    delegate: ToolUse | None = None
+    """An agent or workflow, to run as a child."""
+    timeout: float = 0
+    approvals: Sequence[ApprovalSpec] = ()
+    """A call needs an approval if any of these applies."""
+
+
+def bind(pinned: PinnedTool, tool: Tool, uses: Sequence[ToolUse] = ()) -> Binding:
+    """`uses` are the run's own entry for the tool, then the current one. The stricter rule wins."""
+    effects = [Effect.Value(f"EFFECT_{(use.effect or tool.effect).upper()}") for use in uses]
+    declared = [ApprovalSpec(when=when) for when in {pinned.approval, tool.approval} if when]
+    return Binding(
+        name=pinned.name,
+        parameters=pinned.parameters,
+        effect=max(effects, default=pinned.effect),
+        tool=tool,
+        timeout=(uses and uses[0].timeout) or tool.timeout,
+        approvals=[*(use.approval for use in uses if use.approval), *declared],
+    )
+
+
+class Toolbox(Protocol):
+    """What the gate asks of the program whose calls it handles."""
+
+    max_parallel: int
+    max_depth: int
+
+    def find(self, name: str) -> Binding:
+        """Raises an OncewardError to refuse the call, or Incompatible to hold the run."""
+
+    async def screen(self, call: Call, binding: Binding, arguments: dict[str, Any]) -> bool:
+        """Runs before every dispatch, approved and repeated ones included.
+
+        Raises an OncewardError to refuse the call. Returns False where it has dealt with the call
+        in some other way, such as by ending it or putting it off.
+        """

@@ -1,0 +1,28 @@
+"""Background loops that no outage or bug may end."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+
+from onceward.errors import OncewardError
+
+log = logging.getLogger("onceward.executor")
+
+
+async def forever(
+    step: Callable[[], Awaitable[object]], *, every: float = 0, after_error: float = 0.25
+) -> None:
+    """Repeats a step. A failure is logged once, until the step has worked again."""
+    failing = False
+    while True:
+        try:
+            await step()
+        except Exception as error:
+            if not failing:
+                known = isinstance(error, OncewardError)
+                log.warning("%s", error, exc_info=None if known else error)
+            failing = True
+            await asyncio.sleep(after_error)
+        else:
+            failing = False
+            await asyncio.sleep(every)

@@ -1,0 +1,55 @@
+"""Tells whoever should know that a run has mail or is ready. All of it is a hint for speed."""
+
+import asyncio
+import time
+from collections.abc import Callable, Collection
+
+from onceward.api.executor.v1.event_pb2 import Event
+from onceward.api.executor.v1.run_pb2 import RUN_STATUS_COMPLETED
+from onceward.stores.journal import Changes, Journal
+
+
+class Courier:
+    """Collects keys for the worker, which passes them on in batches."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._ready: dict[str, None] = {}
+        self._mail: dict[str, None] = {}
+        self._pending = asyncio.Event()
+        self.on_unknown_ready: Callable[[], None] = lambda: None
+        """Some run is ready, and only the store knows which."""
+        self.on_finished: Callable[[str], None] = lambda key: None
+
+    async def post(self, key: str, event: Event) -> None:
+        await self._journal.post(key, event)
+        self.has_mail(key)
+
+    def has_mail(self, key: str) -> None:
+        self._mail[key] = None
+        self._pending.set()
+
+    def are_ready(self, keys: Collection[str]) -> None:
+        if keys:
+            self._ready |= dict.fromkeys(keys)
+            self._pending.set()
+
+    def committed(self, key: str, changes: Changes) -> None:
+        self.are_ready([child.key for child in changes.children])
+        for recipient, _ in changes.mail:
+            self.has_mail(recipient)
+        release = changes.release
+        if release and release.summary.status >= RUN_STATUS_COMPLETED:
+            self.on_finished(key)
+            if release.summary.session_id and not release.summary.parent_run_id:
+                self.on_unknown_ready()  # The next run of its session, if there is one.
+        elif release and release.ready_at is not None and release.ready_at <= time.time():
+            self.are_ready([key])
+
+    async def collect(self) -> tuple[list[str], list[str]]:
+        """Waits for runs that are ready, and runs that have mail."""
+        await self._pending.wait()
+        self._pending.clear()
+        ready, mail = list(self._ready), list(self._mail)
+        self._ready, self._mail = {}, {}
+        return ready, mail

@@ -1,0 +1,237 @@
+"""Finds runs to work on: new ones, hinted ones, and whatever a sweep of the store turns up."""
+
+import asyncio
+from collections.abc import Awaitable, Mapping, Sequence
+from contextlib import suppress
+
+from onceward import eventloop
+from onceward.api.executor.v1.event_pb2 import Event, RunClaimed
+from onceward.coordination import Dispatch, Leases, Signals
+from onceward.errors import Overloaded, Unavailable
+from onceward.stores.journal import Hold
+from onceward.stores.keys import root_key
+from onceward_services.executor.cluster.chores import forever
+from onceward_services.executor.cluster.heartbeat import Heartbeat
+from onceward_services.executor.cluster.holdings import Holdings
+from onceward_services.executor.cluster.reaper import Reaper
+from onceward_services.executor.cluster.relay import POLL_SECONDS, Relay
+from onceward_services.executor.runs.children import new_run
+from onceward_services.executor.runtime import Runtime
+
+_CLAIM_BATCH = 64
+"""Small enough for a burst of runs to spread over executors."""
+
+
+class Worker:
+    def __init__(
+        self,
+        runtime: Runtime,
+        *,
+        dispatch: Dispatch,
+        signals: Signals,
+        lease_backends: Mapping[str, Leases],
+        heartbeat: Heartbeat,
+        embedded: bool,
+    ) -> None:
+        self._runtime = runtime
+        self._settings = runtime.settings
+        self._journal = runtime.store.journal
+        self._me = runtime.holder
+        self._dispatch = dispatch
+        self._heartbeat = heartbeat
+        self._reaper = Reaper(self._journal, lease_backends, self._me, runtime.settings.lease_ttl)
+        self.holdings = Holdings(runtime)
+        self.relay = Relay(
+            self._me,
+            runtime.hub,
+            signals,
+            runtime.store.runs,
+            self.holdings.by_key,
+            self.holdings.expect_mail,
+        )
+        self.roots: set[str] | None = set() if embedded else None
+        """An embedded process claims only runs that it was asked about, and their descendants."""
+        self.drained = asyncio.Event()
+        self._reserved = self._backlog = 0
+        self._oddities: set[tuple[str, int]] = set()
+        self._look = asyncio.Event()
+        self._chores: list[asyncio.Task[None]] = []
+        self._claiming: list[asyncio.Task[None]] = []
+        self._drain: asyncio.Task[None] | None = None
+        self._fingerprints: list[str] | None = None
+        self._period = min(0.5, runtime.settings.lease_ttl / 6)
+        runtime.courier.on_unknown_ready = self._look.set
+        runtime.courier.on_finished = self._forget
+
+    async def start(self) -> None:
+        await self._heartbeat.start()
+        await self._enlist()
+        claiming = [
+            forever(self._claim_hinted),
+            forever(self._claim_ready),
+            forever(self._sweep, every=self._period),
+        ]
+        chores = [
+            forever(self._deliver),
+            forever(self.relay.listen),
+            forever(self.relay.send_pending),
+            forever(self.relay.poll, every=POLL_SECONDS),
+        ]
+        self._claiming = [asyncio.create_task(chore) for chore in claiming]
+        self._chores = [asyncio.create_task(chore) for chore in chores]
+
+    async def _enlist(self) -> None:
+        """Says which tools this executor has, and wakes the runs that were waiting for them."""
+        fingerprints = [] if self.roots is not None else self._runtime.catalog.tools.fingerprints()
+        if fingerprints == self._fingerprints:
+            return
+        await self._journal.enlist(self._me, fingerprints)
+        if self.roots is None:
+            for key in await self._runtime.store.runs.incompatible(fingerprints):
+                await self._runtime.courier.post(key, Event())
+        self._fingerprints = fingerprints
+
+    @property
+    def _room(self) -> int:
+        if self.holdings.handing_over:
+            return 0
+        return self._settings.max_running - len(self.holdings.by_key) - self._reserved
+
+    async def create(
+        self, journal: list[Event], *, session: str | None = None, only_if_idle: bool = False
+    ) -> bool:
+        """Makes a run durable. With room here it is born claimed, and skips the queue."""
+        here = self._room > 0
+        if here:
+            journal.append(Event(run_claimed=RunClaimed(executor=self._me, fence=1)))
+        elif self._backlog >= self._settings.max_queued:
+            raise Overloaded(
+                "queue_full",
+                f"{self._backlog:,} runs are waiting for an executor. Try again shortly.",
+                retry_after=1,
+                no_effect=True,
+            )
+        run = new_run(journal, self._me if here else None)
+        run.session, run.only_if_idle = session, only_if_idle
+        self._reserved += here
+        self._backlog += not here
+        try:
+            created = await self._journal.create(run)
+        finally:
+            self._reserved -= here
+        if created:
+            self.attend(run.key, claim=not here)
+            if here:
+                self.holdings.take(Hold(run.key, 1), journal)
+        return created
+
+    def attend(self, key: str, *, claim: bool = True) -> None:
+        """Takes an interest in a run, which an embedded process must do before it will claim it."""
+        if self.roots is not None:
+            self.roots.add(root_key(key))
+        if claim and self.roots is not None:
+            self._look.set()
+        elif claim:
+            self._runtime.courier.are_ready([key])
+
+    def _forget(self, key: str) -> None:
+        if self.roots is not None:
+            self.roots.discard(key)
+
+    async def _deliver(self) -> None:
+        ready, mail = await self._runtime.courier.collect()
+        elsewhere = [key for key in mail if not self.holdings.expect_mail(key)]
+        # Mail makes a parked run ready, and one that is held here may have parked a moment ago.
+        ready = [
+            key for key in [*ready, *mail] if self.roots is None or root_key(key) in self.roots
+        ]
+        if ready:
+            await self._dispatch.offer(ready)
+        if elsewhere:
+            await self.relay.announce_mail(elsewhere)
+
+    async def _wait_for_room(self) -> int:
+        while self._room <= 0:
+            self.holdings.room.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._period):
+                    await self.holdings.room.wait()
+        return min(self._room, _CLAIM_BATCH)
+
+    async def _claim_hinted(self) -> None:
+        keys = await self._dispatch.take(await self._wait_for_room())
+        if keys := keys[: max(0, self._room)]:  # The sweep finds any that no longer fit.
+            await self._claim(len(keys), self._journal.claim(self._me, keys))
+
+    async def _claim_ready(self) -> None:
+        await self._look.wait()
+        self._look.clear()
+        limit = await self._wait_for_room()
+        if self.roots != set() and await self._claim(
+            limit, self._journal.claim_ready(self._me, limit, self.roots)
+        ):
+            self._look.set()
+
+    async def _claim(self, most: int, claim: Awaitable[Sequence[Hold]]) -> bool:
+        self._reserved += most
+        try:
+            holds = await claim
+        finally:
+            self._reserved -= most
+        for hold in holds:
+            self.holdings.take(hold)
+        return bool(holds)
+
+    async def _sweep(self) -> None:
+        """The store is the truth. This makes good every hint that was lost, and every timer."""
+        self._look.set()
+        if self.roots == set():
+            return
+        await self._check_holdings()
+        self._backlog = (
+            await self._journal.backlog(self._settings.max_queued) if self._room <= 0 else 0
+        )
+        await self._enlist()
+        if await self._reaper.reap():
+            self._look.set()
+
+    async def _check_holdings(self) -> None:
+        stored = {hold.key: hold for hold in await self._journal.held_by(self._me)}
+        driven = self.holdings.by_key
+        for key, holding in driven.items():
+            run = holding.execution.run if holding.execution else None
+            if run and key in stored and stored[key].posted > run.read:
+                run.expect_mail()
+        # The two views differ for a moment whenever a run changes hands. Twice is no accident.
+        believed = {(key, holding.hold.fence) for key, holding in driven.items()}
+        oddities = believed ^ {(hold.key, hold.fence) for hold in stored.values()}
+        lasting, self._oddities = oddities & self._oddities, oddities
+        for key, _ in lasting & believed:
+            driven[key].lose()
+            self._fingerprints = None  # We were evicted, and so are no longer enlisted.
+        for key, fence in lasting - believed:
+            if hold := await self._journal.reclaim(self._me, Hold(key, fence)):
+                self.holdings.take(hold)
+
+    async def drain(self) -> None:
+        """Stops taking runs, hands over those that it has, and gives up the lease."""
+        self._drain = self._drain or asyncio.create_task(self._hand_over())
+        await asyncio.shield(self._drain)
+
+    async def _hand_over(self) -> None:
+        self.holdings.handing_over = True
+        await eventloop.stop(*self._claiming)
+        with suppress(Unavailable):
+            if self._fingerprints:
+                await self._journal.enlist(self._me, [])
+        await self.holdings.hand_over(
+            self._settings.drain_timeout, only_writes=self.roots is not None
+        )
+        with suppress(Unavailable):
+            if freed := await self._journal.evict(self._me):
+                await self._dispatch.offer(freed)
+        self.drained.set()
+        for key in list(self._runtime.hub.subscriptions):
+            self._runtime.hub.mark_stale(key)
+        await eventloop.stop(*self._chores)
+        await self._heartbeat.stop()

@@ -1,0 +1,51 @@
+"""Who may see which run, and what ids may look like."""
+
+import re
+
+from onceward.api.common.v1.identity_pb2 import ROLE_APPROVER, Identity
+from onceward.api.executor.v1.run_pb2 import Run
+from onceward.errors import InvalidArgument, NotFound
+from onceward.identity import has_role
+from onceward.ids import uuid7
+from onceward.stores.keys import run_key
+from onceward.stores.runs import RunIndex
+
+_CHOSEN_ID = re.compile(r"[A-Za-z0-9._-]{1,128}")
+_MAX_NAME = 256
+
+
+def new_run_id(chosen: str) -> str:
+    if chosen and not _CHOSEN_ID.fullmatch(chosen):
+        raise InvalidArgument(
+            "invalid_request", "A run id has 1 to 128 letters, digits, '.', '_' or '-'."
+        )
+    return chosen or uuid7()
+
+
+def check_name(what: str, name: str) -> None:
+    if len(name) > _MAX_NAME or not name.isprintable():
+        raise InvalidArgument(
+            "invalid_request", f"{what} has at most {_MAX_NAME} printable characters."
+        )
+
+
+def only_user(caller: Identity) -> str:
+    """The user whose runs are all that the caller may see, or empty for the whole tenant."""
+    return "" if has_role(caller, ROLE_APPROVER) else caller.user
+
+
+def may_see(caller: Identity, user: str) -> bool:
+    return only_user(caller) in ("", user)
+
+
+def not_found(run_id: str) -> NotFound:
+    return NotFound("run_not_found", f"There is no run {run_id[:300]!r}.")
+
+
+async def visible_run(runs: RunIndex, caller: Identity, run_id: str) -> tuple[str, Run]:
+    """A run's key and summary. Another user's is reported like one that does not exist."""
+    key = run_key(caller.tenant, run_id)
+    summary = await runs.get(key) if run_id.isprintable() else None
+    if summary is None or not may_see(caller, summary.user):
+        raise not_found(run_id)
+    return key, summary

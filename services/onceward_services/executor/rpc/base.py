@@ -1,0 +1,63 @@
+"""What the groups of methods share."""
+
+from onceward.api.common.v1.identity_pb2 import Identity
+from onceward.api.executor.v1.requests_pb2 import ListWaitingItemsRequest
+from onceward.api.executor.v1.run_pb2 import (
+    RUN_STATUS_COMPLETED,
+    RUN_STATUS_RUNNING,
+    RUN_STATUS_SUSPENDED,
+    Run,
+)
+from onceward.limits import MAX_PAGE_SIZE
+from onceward.stores.keys import run_id_of
+from onceward_services.executor.cluster.worker import Worker
+from onceward_services.executor.rpc.access import not_found, visible_run
+from onceward_services.executor.runs.state import RunState
+from onceward_services.executor.runs.view import describe
+from onceward_services.executor.runtime import Runtime
+
+
+def is_at_rest(run: Run) -> bool:
+    return run.status >= RUN_STATUS_SUSPENDED
+
+
+class Methods:
+    def __init__(self, runtime: Runtime, worker: Worker) -> None:
+        self.runtime = runtime
+        self.store = runtime.store
+        self.worker = worker
+
+    async def summary(self, caller: Identity, run_id: str) -> tuple[str, Run]:
+        """As `visible_run`, but a run that is queued behind a suspended one is suspended too."""
+        key, summary = await visible_run(self.store.runs, caller, run_id)
+        if summary.queued_behind and summary.status < RUN_STATUS_RUNNING:
+            queue = await self.store.turns.ahead_of(key)
+            summary.queued_behind = run_id_of(queue[0]) if queue else ""
+            ahead = await self.store.runs.get(queue[0]) if queue else None
+            if ahead and ahead.status == RUN_STATUS_SUSPENDED:
+                summary.status = RUN_STATUS_SUSPENDED
+        return key, summary
+
+    async def describe(self, caller: Identity, key: str, summary: Run) -> Run:
+        """The whole run. Its status is the summary's, unless it has moved on since."""
+        journal = self.store.journal
+        if not (first := await journal.read(key, 0, 1)):
+            raise not_found(summary.run_id)
+        if summary.status >= RUN_STATUS_COMPLETED:  # Its last event has all the totals.
+            (last,) = await journal.read(key, summary.last_sequence - 1)
+            return describe(RunState(first[0]), summary.status, last)
+        state = RunState.of(await journal.read(key))
+        moved_on = state.last.sequence != summary.last_sequence
+        run = describe(state, RUN_STATUS_RUNNING if moved_on else summary.status)
+        if run.status < RUN_STATUS_COMPLETED:
+            run.queued_behind = run.queued_behind and summary.queued_behind
+            request = ListWaitingItemsRequest(
+                run_id=run.queued_behind or run.run_id, page_size=MAX_PAGE_SIZE
+            )
+            run.waiting.extend((await self.store.runs.waiting(caller.tenant, "", request))[0])
+            if run.status == RUN_STATUS_SUSPENDED and not run.waiting:
+                run.status = RUN_STATUS_RUNNING
+        return run
+
+    async def current(self, caller: Identity, run_id: str) -> Run:
+        return await self.describe(caller, *await self.summary(caller, run_id))

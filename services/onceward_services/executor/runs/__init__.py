@@ -1,0 +1,1 @@
+"""One run: its state, its journal, and the loop that drives it."""

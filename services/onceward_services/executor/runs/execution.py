@@ -1,0 +1,192 @@
+"""The loop that drives a held run: read mail, advance, commit, start work, wait."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from math import inf
+
+from onceward.api.common.v1.error_pb2 import Error
+from onceward.api.executor.v1.event_pb2 import Event, RunClaimed
+from onceward.api.executor.v1.run_pb2 import RUN_STATUS_FAILED, Outcome
+from onceward.clock import seconds_of
+from onceward.errors import OncewardError
+from onceward.secrets import redact
+from onceward.stores.journal import Fenced
+from onceward_services.executor.runs import leaving, mail, sessions, stopping, waiting
+from onceward_services.executor.runs.fold import Folds
+from onceward_services.executor.runs.held import HeldRun
+from onceward_services.executor.runs.program import Incompatible, Program
+
+log = logging.getLogger("onceward.executor")
+
+MAX_CRASHES = 5
+_OUTAGE_PAUSE = 0.5
+
+
+class Execution:
+    def __init__(
+        self, run: HeldRun, journal: Sequence[Event], load: Callable[[HeldRun], Program]
+    ) -> None:
+        self.run = run
+        self.program: Program | None = None
+        self.handing_over = False
+        self._journal = list(journal)
+        self._load = load
+        self._prepared = False
+        self._behind = ""
+        self._heir: str | None = None
+        self._outage = False
+        self.on_progress: Callable[[], None] | None = None
+        """Called once, when a run that has been in crashes gets a result or is let go."""
+
+    def catch_up(self, events: Sequence[Event]) -> None:
+        """For an execution that was kept while its run was parked."""
+        for event in events:
+            self.run.apply(event)
+        self._prepared = False
+
+    async def claim(self) -> None:
+        run = self.run
+        claimed = RunClaimed(
+            executor=run.runtime.holder, fence=run.hold.fence, recovered=run.state.held
+        )
+        run.record(Event(run_claimed=claimed))
+        if claimed.recovered:  # Counted before anything can bring this process down too.
+            await run.commit()
+        if self.program is None:
+            self._journal.append(run.state.last)
+
+    async def drive(self) -> None:
+        """Returns once the run has been let go. Raises Fenced."""
+        run = self.run
+        await self._load_program()
+        await mail.take_in(run)
+        while True:
+            if run.lost:
+                raise Fenced(run.key)
+            await self._advance()
+            if not (run.work or self._outage or run.expects_mail) and await self._leave():
+                return
+            await run.commit()
+            if not run.state.crashes:
+                self._report_progress()
+            news = await mail.take_in(run)
+            if await self._launch() and not news:
+                await run.sleep(self._deadline())
+                await mail.take_in(run)
+
+    def close(self) -> None:
+        self._report_progress()
+        for work in list(self.run.work.values()):
+            work.abandon()
+        if self.program:
+            self.program.close()
+
+    def _report_progress(self) -> None:
+        if report := self.on_progress:
+            self.on_progress = None
+            report()
+
+    async def _load_program(self) -> None:
+        run = self.run
+        caller = run.started.caller
+        run.pinned = await run.runtime.catalog.pinned(caller.tenant, run.started.definition_digest)
+        run.policy = await run.runtime.catalog.policy(caller.tenant)
+        if run.state.crashes >= MAX_CRASHES:
+            message = f"{run.state.crashes} executors in a row died while they held this run."
+            run.end(
+                Outcome(status=RUN_STATUS_FAILED, error=Error(kind="crash_loop", message=message))
+            )
+        if self.program is None and run.state.crashes <= MAX_CRASHES:
+            self.program = self._load(run)
+            run.folds = Folds(*self.program.folds)
+            run.folds.replay(self._journal)
+        self._journal = []
+
+    async def _advance(self) -> None:
+        run = self.run
+        run.wake_at, self._behind, self._heir, self._outage = inf, "", None, False
+        try:
+            failure, run.failure = run.failure, None
+            if failure:
+                raise failure
+            if self.program and not (run.ending or run.state.stopping or self.handing_over):
+                await self._advance_program(self.program)
+        except Fenced:
+            raise
+        except Exception as error:
+            await self._recover(error)
+        if run.ending or run.state.stopping:
+            stopping.wind_down(run)
+
+    async def _advance_program(self, program: Program) -> None:
+        run = self.run
+        if behind := await sessions.wait_for_turn(run):
+            self._behind = behind
+            return
+        try:
+            if not self._prepared:
+                await program.prepare()
+                self._prepared = True
+                waiting.withdraw_incompatible(run)
+            if self._wall_deadline() <= time.time():
+                limit = seconds_of(program.budget.max_wall_time)
+                raise OncewardError("budget_exhausted", f"The run used up its {limit:.4g} seconds.")
+            await program.advance()
+        except Incompatible as lack:
+            self._prepared = False
+            self._heir = await waiting.find_heir_or_wait(run, lack)
+        if run.state.waiting:
+            await waiting.attend(run, program.callbacks)
+
+    async def _recover(self, error: Exception) -> None:
+        run = self.run
+        if isinstance(error, OncewardError) and error.retryable:
+            log.warning("Run %s waits: %s", run.started.run_id, error)
+            self._outage = True
+            run.look_again_at(time.time() + max(_OUTAGE_PAUSE, error.retry_after or 0))
+            return
+        if not isinstance(error, OncewardError):
+            log.error("Run %s failed unexpectedly", run.started.run_id, exc_info=error)
+            error = OncewardError("engine_error", redact(f"{type(error).__name__}: {error}"))
+        assert self.program
+        await self.program.fail(error.to_proto())
+
+    async def _launch(self) -> bool:
+        """Starts the work whose intents were just committed, unless that commit brought news that
+        it must be decided again.
+        """
+        run = self.run
+        if run.lost:
+            return False
+        if run.policy_revision > run.policy.revision:
+            run.retract_queued("the policy changed")
+            run.policy = await run.runtime.catalog.policy(
+                run.started.caller.tenant, run.policy_revision
+            )
+            return False
+        if run.state.stopping or self.handing_over:
+            run.retract_queued("the run is stopping here")
+        run.launch()
+        return bool(run.work) or self._outage
+
+    def _deadline(self) -> float:
+        return (
+            self.run.wake_at
+            if self.run.state.stopping
+            else min(self.run.wake_at, self._wall_deadline())
+        )
+
+    def _wall_deadline(self) -> float:
+        if not (self.program and (limit := seconds_of(self.program.budget.max_wall_time))):
+            return inf
+        now = time.time()
+        return now + limit - self.run.state.account.wall_time(now)
+
+    async def _leave(self) -> bool:
+        run = self.run
+        if (run.ending or run.state.stopping) and not run.state.children:
+            await leaving.finish(run, self.program)
+            return True
+        handover = self.handing_over or bool(self._heir)
+        return await leaving.park(run, behind=self._behind, handover=handover, heir=self._heir)

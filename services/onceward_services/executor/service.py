@@ -1,0 +1,14 @@
+"""The executor's core."""
+
+from onceward_services.executor.rpc.defining import Defining
+from onceward_services.executor.rpc.forking import Forking
+from onceward_services.executor.rpc.reading import Reading
+from onceward_services.executor.rpc.steering import Steering
+from onceward_services.executor.rpc.watching import Watching
+
+
+class Executor(Forking, Steering, Reading, Watching, Defining):
+    """Every method of ExecutorService, by topic."""
+
+    async def drain(self) -> None:
+        await self.worker.drain()

@@ -1,0 +1,1 @@
+"""Workflows: programs that only start child runs."""

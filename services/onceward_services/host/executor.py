@@ -1,0 +1,75 @@
+"""Wires the executor to its store, its models and the other executors."""
+
+import os
+import secrets
+import socket
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import cache
+
+from onceward import hooks
+from onceward.coordination import Coordinator, Dispatch, Leases, Signals
+from onceward_services.executor.catalog import Catalog
+from onceward_services.executor.cluster.alone import LocalDispatch, NoSignals
+from onceward_services.executor.cluster.courier import Courier
+from onceward_services.executor.cluster.heartbeat import Heartbeat
+from onceward_services.executor.cluster.hub import Hub
+from onceward_services.executor.cluster.worker import Worker
+from onceward_services.executor.runtime import Runtime
+from onceward_services.executor.service import Executor
+from onceward_services.host.environment import environment
+from onceward_services.host.host import Host
+from onceward_services.host.provider import models
+
+_SQL, _REDIS = "sql", "redis"
+
+
+async def start(host: Host) -> Executor:
+    settings, configured = host.settings, await environment(host)
+    store = await host.store()
+    backends: dict[str, Leases] = {_SQL: store.leases}
+    dispatch: Dispatch = LocalDispatch()
+    signals: Signals = NoSignals()
+    if settings.redis_url:
+        coordinator = await host.stack.enter_async_context(
+            _open_coordinator(host, settings.redis_url)
+        )
+        backends[_REDIS], signals = coordinator.leases, coordinator.signals
+        if host.is_server:
+            dispatch = coordinator.dispatch
+
+    @asynccontextmanager
+    async def own_leases() -> AsyncIterator[Leases]:
+        opening = (
+            _open_coordinator(host, settings.redis_url) if settings.redis_url else host.open_store()
+        )
+        async with opening as opened:
+            yield opened.leases
+
+    place = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(4)}"
+    runtime = Runtime(
+        holder=f"{_REDIS if settings.redis_url else _SQL}:{place}",
+        settings=settings,
+        store=store,
+        models=await models(host),
+        transport=cache(host.transport),
+        environment=configured,
+        catalog=Catalog(configured, store.definitions),
+        hub=Hub(),
+        courier=Courier(store.journal),
+    )
+    worker = Worker(
+        runtime,
+        dispatch=dispatch,
+        signals=signals,
+        lease_backends=backends,
+        heartbeat=Heartbeat(own_leases, runtime.holder, settings.lease_ttl),
+        embedded=not host.is_server,
+    )
+    await worker.start()
+    return Executor(runtime, worker)
+
+
+def _open_coordinator(host: Host, url: str) -> AbstractAsyncContextManager[Coordinator]:
+    scheme = url.partition("://")[0].lower() if "://" in url else "no scheme"
+    return host.plugins.get(hooks.onceward_coordinators, scheme, "ONCEWARD_REDIS_URL scheme")(url)
