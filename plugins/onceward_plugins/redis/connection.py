@@ -1,0 +1,37 @@
+"""The Redis client, and its errors as ours."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import redis.asyncio
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from onceward.errors import Unavailable
+from onceward.secrets import protect
+
+TIMEOUT = 2.0
+
+
+class Connection:
+    def __init__(self, url: str) -> None:
+        parts = urlsplit(url)
+        protect(unquote(parts.password or ""))
+        self._name = parts.netloc.rpartition("@")[2] or parts.path
+        # One retry replaces a connection that a restart broke. Callers have their own loops.
+        self.client: Any = redis.asyncio.from_url(
+            url, socket_timeout=TIMEOUT, socket_connect_timeout=TIMEOUT, retry=Retry(NoBackoff(), 1)
+        )
+        # Channels are shared by all of a server's numbered databases, unlike keys.
+        self.prefix = f"onceward:{self.client.connection_pool.connection_kwargs.get('db', 0)}:"
+
+    @contextmanager
+    def reachable(self) -> Iterator[None]:
+        try:
+            yield
+        except (redis.RedisError, OSError) as error:
+            raise Unavailable(
+                "redis_unavailable", f"Cannot use Redis at {self._name}: {error}"
+            ) from None

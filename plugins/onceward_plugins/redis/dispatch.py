@@ -1,0 +1,46 @@
+"""Dispatch over a Stream. A consumer group gives each hint to one executor."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from redis import ResponseError
+
+from onceward_plugins.redis.connection import TIMEOUT, Connection
+
+_GROUP = "executors"
+_MAX_LENGTH = 100_000
+
+
+class RedisDispatch:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._stream = f"{connection.prefix}ready"
+
+    async def offer(self, keys: Sequence[str]) -> None:
+        with self._connection.reachable():
+            async with self._connection.client.pipeline(transaction=False) as pipeline:
+                for key in keys:
+                    pipeline.xadd(self._stream, {"key": key}, maxlen=_MAX_LENGTH)
+                await pipeline.execute()
+
+    async def take(self, limit: int) -> list[str]:
+        with self._connection.reachable():
+            while not (keys := await self._read(limit)):
+                pass
+        return keys
+
+    async def _read(self, limit: int) -> list[str]:
+        client = self._connection.client
+        try:
+            # Nothing is acknowledged or redelivered: the claim in SQL is the acknowledgement, and
+            # the sweep redelivers. So consumers need no names, and leave nothing behind.
+            reply = await client.xreadgroup(
+                _GROUP, "any", {self._stream: ">"}, limit, block=int(TIMEOUT * 500), noack=True
+            )
+        except ResponseError as error:
+            if not str(error).startswith(("NOGROUP", "UNBLOCKED")):
+                raise
+            with suppress(ResponseError):  # Another executor was first.
+                await client.xgroup_create(self._stream, _GROUP, id="0", mkstream=True)
+            return []
+        return [fields[b"key"].decode() for _, entries in reply for _, fields in entries]
