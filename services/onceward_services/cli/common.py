@@ -5,9 +5,11 @@ import logging
 import re
 import sys
 from collections.abc import Coroutine, Sequence
+from datetime import UTC
 from typing import Annotated, Any, NoReturn
 
 import typer
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from onceward import eventloop
 from onceward.errors import InvalidArgument, OncewardError
@@ -74,6 +76,10 @@ def print_json(document: Any) -> None:
 def one_line(text: str, width: int = 80) -> str:
     flat = " ".join(text[: width * 4].split())
     return flat if len(flat) <= width and len(text) <= width * 4 else flat[: width - 1] + "…"
+
+
+def local_time(time: Timestamp) -> str:
+    return f"{time.ToDatetime(UTC).astimezone():%Y-%m-%d %H:%M:%S}"
 
 
 def show_table(headings: Sequence[str], rows: Sequence[Sequence[str]], *, empty: str) -> None:
