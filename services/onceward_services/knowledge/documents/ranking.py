@@ -1,5 +1,6 @@
 """Ranks the passages of several bases as one, by words and, where there are vectors, by meaning."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
@@ -12,6 +13,11 @@ from onceward_services.knowledge.postings import Array
 
 # A passage that shares no word with the query, and is no nearer than this, is unrelated to it.
 _UNRELATED_COSINE = 0.2
+# The customary values for reciprocal rank fusion and for Rocchio's feedback.
+_FUSION_K, _FUSION_DEPTH = 60, 200
+_FEEDBACK_ROWS, _FEEDBACK_WEIGHT = 3, 0.75
+# Among so few, feedback would only tell each passage that it is like itself.
+_FEW_ROWS = 10
 
 
 class Ranked(NamedTuple):
@@ -29,36 +35,86 @@ def rank(
     *,
     distinct: bool,
 ) -> list[Ranked]:
-    """`vectors` has the query's embedding for each base that has one. Indexes come by name."""
+    """`vectors` has the query's embedding for each base that has one.
+
+    Indexes come in the order of their names, which is the order of locking.
+    """
     with ExitStack() as locks:
         for index in indexes:
             locks.enter_context(index.lock)
-        masks = [index.visible_to(user) for index in indexes]
-        scores = relevance(query, [(i.postings, m) for i, m in zip(indexes, masks, strict=True)])
-        if vectors:
-            cosines = [index.similarity(vectors.get(index.base)) for index in indexes]
-            scores = _fuse(scores, np.concatenate(cosines), np.concatenate(masks))
-        starts = np.cumsum([0, *map(len, masks)])
-
-        wanted = 2 * limit
+        ranking = _Ranking(indexes, user, query, vectors)
+        # It goes deeper for as long as the best passages come from too few documents.
+        depth = 2 * limit
         while True:
-            rows = best_rows(scores, wanted)
+            scores = ranking.scores(depth)
+            rows = best_rows(scores, depth)
             found: dict[tuple[int, int], Ranked] = {}
-            for row, at in zip(rows, starts.searchsorted(rows, "right") - 1, strict=True):
-                index, own = indexes[at], row - starts[at]
+            for row, (index, own) in zip(rows, ranking.locate(rows), strict=True):
                 hit = Ranked(index.base, int(index.numbers[own]), float(scores[row]))
-                found.setdefault((at, index.documents[own] if distinct else own), hit)
-            if len(found) >= limit or len(rows) < wanted:
+                found.setdefault((index.base, index.documents[own] if distinct else own), hit)
+            if len(found) >= limit or len(rows) < depth:
                 return list(found.values())[:limit]
-            wanted *= 8
+            depth *= 8
 
 
-def _fuse(lexical: Array, cosines: Array, visible: Array) -> Array:
-    """The mean of the two scores, each scaled so that its best is 1. Words alone if no vector.
+class _Ranking:
+    """One query against the rows of several indexes, numbered straight through."""
 
-    Unlike fusing ranks, this keeps how far ahead a passage is, as with a rare code that matches.
-    """
-    by_words = lexical / (lexical.max(initial=0) or 1)
-    by_meaning = np.fmax(cosines - _UNRELATED_COSINE, 0) * visible
-    by_meaning /= by_meaning.max(initial=0) or 1
-    return np.where(np.isnan(cosines), by_words, (by_words + by_meaning) / 2)
+    def __init__(
+        self, indexes: Sequence[BaseIndex], user: str, query: str, vectors: Mapping[int, Array]
+    ) -> None:
+        self._indexes = indexes
+        shelves = [(index.postings, index.visible_to(user)) for index in indexes]
+        self._starts = np.cumsum([0, *(len(visible) for _, visible in shelves)])
+        self._by_words = relevance(query, shelves)
+        self._cosines = None
+        if vectors:
+            self._cosines = np.concatenate(
+                [
+                    index.vectors.cosines(vectors.get(index.base), len(visible)) * visible
+                    for index, (_, visible) in zip(indexes, shelves, strict=True)
+                ]
+            )
+
+    def locate(self, rows: Sequence[int]) -> list[tuple[BaseIndex, int]]:
+        places = self._starts.searchsorted(rows, "right") - 1
+        return [
+            (self._indexes[at], row - int(self._starts[at]))
+            for row, at in zip(rows, places, strict=True)
+        ]
+
+    def scores(self, depth: int) -> Array:
+        """BM25's or, with vectors, fused ranks, where a passage that is first both ways has 1."""
+        if (cosines := self._cosines) is None:
+            return self._by_words
+        depth = max(depth, _FUSION_DEPTH)
+        by_words = self._shares(best_rows(self._by_words, depth))
+
+        def fused(by_meaning: Sequence[int]) -> Array:
+            # A passage without a vector must not lose to the others for that alone.
+            return np.where(np.isnan(cosines), by_words, (by_words + self._shares(by_meaning)) / 2)
+
+        near = best_rows(np.fmax(cosines - _UNRELATED_COSINE, 0), depth)
+        if len(near) <= _FEW_ROWS:
+            return fused(near)
+        best = [row for row in best_rows(fused(near), _FEEDBACK_ROWS) if cosines[row] > 0]
+        closeness = cosines[near] + _FEEDBACK_WEIGHT * self._likeness(near, best)
+        return fused([near[at] for at in np.argsort(-closeness, kind="stable")])
+
+    def _shares(self, ranking: Sequence[int]) -> Array:
+        shares = np.zeros_like(self._by_words)
+        shares[ranking] = (_FUSION_K + 1) / (_FUSION_K + 1 + np.arange(len(ranking)))
+        return shares
+
+    def _likeness(self, rows: Sequence[int], examples: Sequence[int]) -> Array:
+        """Each row's mean cosine with those examples that the same model embedded."""
+        by_model = defaultdict(list)
+        for index, own in self.locate(examples):
+            by_model[index.model].append(index.vectors.at(own))
+        centres = {model: np.mean(vectors, axis=0) for model, vectors in by_model.items()}
+        return np.array(
+            [
+                index.vectors.at(own) @ centres[index.model] if index.model in centres else 0
+                for index, own in self.locate(rows)
+            ]
+        )

@@ -1,5 +1,6 @@
-"""Embeds queries and passages, and checks what an embedder returns."""
+"""Makes unit vectors with an embedder, and holds them for exact search."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +12,45 @@ from onceward_services.knowledge.documents.encoding import VECTOR_TYPE
 from onceward_services.knowledge.postings import Array
 
 _TEXTS_PER_CALL = 64
+_SMALL_BLOCK_ROWS = 2048
+
+
+class VectorTable:
+    """Vectors by row, in blocks of consecutive rows. A row that has none reads as NaN."""
+
+    def __init__(self) -> None:
+        self._starts: list[int] = []
+        self._blocks: list[Array] = []
+
+    def add(self, documents: Sequence[tuple[int, int, bytes]]) -> None:
+        """Takes the first row, the number of rows and the stored vectors of each, in order."""
+        parts = [
+            (start, np.frombuffer(stored, VECTOR_TYPE).reshape(rows, -1))
+            for start, rows, stored in documents
+        ]
+        if not parts:
+            return
+        # A small last block is taken into the new one, so that single edits do not pile up blocks.
+        if self._starts and parts[-1][0] - self._starts[-1] < _SMALL_BLOCK_ROWS:
+            parts.insert(0, (self._starts.pop(), self._blocks.pop()))
+        first, (last, tail) = parts[0][0], parts[-1]
+        block = np.full((last + len(tail) - first, tail.shape[1]), np.nan, np.float32)
+        for start, part in parts:
+            block[start - first : start - first + len(part)] = part
+        self._starts.append(first)
+        self._blocks.append(block)
+
+    def at(self, row: int) -> Array:
+        block = bisect_right(self._starts, row) - 1
+        vector: Array = self._blocks[block][row - self._starts[block]]
+        return vector
+
+    def cosines(self, vector: Array | None, rows: int) -> Array:
+        cosines = np.full(rows, np.nan, np.float32)
+        if vector is not None:
+            for start, block in zip(self._starts, self._blocks, strict=True):
+                cosines[start : start + len(block)] = block @ vector
+        return cosines
 
 
 async def unit_vectors(embedder: Embedder, texts: Sequence[str]) -> Array:
