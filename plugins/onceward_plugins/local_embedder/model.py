@@ -11,19 +11,21 @@ import numpy as np
 import onnxruntime
 from tokenizers import Tokenizer, Truncation
 
-from onceward.errors import FailedPrecondition, InvalidArgument
+from onceward.errors import FailedPrecondition
+from onceward.spec.base import SpecModel
+from onceward.spec.options import read_options
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 _MAX_TOKENS = 512
 
 
+class Options(SpecModel):
+    model: str = DEFAULT_MODEL
+
+
 class LocalEmbedder:
     def __init__(self, options: Mapping[str, Any], folder: Path) -> None:
-        for unknown in options.keys() - {"model"}:
-            raise InvalidArgument(
-                "invalid_option", f"The embedder `local` takes `model`, not `{unknown}`."
-            )
-        self.model = str(options.get("model", DEFAULT_MODEL))
+        self.model = read_options(Options, options).model
         self._folder = folder / self.model
         self._loading = threading.Lock()
         self._loaded: tuple[Any, Any] | None = None

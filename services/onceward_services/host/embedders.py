@@ -18,7 +18,7 @@ async def embedders(host: Host) -> Callable[[str], Embedder]:
         offered = host.plugins.offered(hooks.onceward_embedders)
         if configured := loaded.spec.embedders.get(name):
             factory = host.plugins.get(hooks.onceward_embedders, configured.type, "embedder")
-            return factory(configured.model_extra or {}, loaded.folder)
+            return factory(configured.options, loaded.folder)
         if name in offered:
             return offered[name]({}, loaded.folder)
         known = sorted({*offered, *loaded.spec.embedders})

@@ -56,7 +56,9 @@ def relevance(query: str, shelves: Sequence[Shelf]) -> Array:
 
 def best_rows(scores: Array, limit: int) -> list[int]:
     """The rows with the highest positive scores, best first. Of equals, the earlier wins."""
-    least = np.partition(scores, -limit)[-limit] if limit < len(scores) else 0
+    # A floor from the best of each block leaves few to sort. `np.partition` is slow on many zeros.
+    peaks = np.maximum.reduceat(scores, np.arange(0, len(scores), 128))
+    least = np.sort(peaks)[-limit] if limit <= len(peaks) else 0
     rows = np.flatnonzero(scores >= least if least > 0 else scores > 0)
     best: list[int] = rows[np.argsort(-scores[rows], kind="stable")[:limit]].tolist()
     return best

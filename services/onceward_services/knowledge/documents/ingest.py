@@ -3,6 +3,7 @@
 import asyncio
 import io
 import json
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -132,6 +133,12 @@ def _prepare(texts: Mapping[str, _Text]) -> Sequence[Prepared]:
     prepared = []
     for name, (title, text, revision) in texts.items():
         passages = split(text)
-        terms = pack_bags([bag_of(title, passage) for passage in passages])
+        terms = pack_bags([_bag_and_pause(title, passage) for passage in passages])
         prepared.append(Prepared(name, title, revision, passages, terms, None))
     return prepared
+
+
+def _bag_and_pause(title: str, passage: str) -> bytes:
+    # Hands over the GIL. Otherwise each step of a search or a run would wait 5 ms for it.
+    time.sleep(0)
+    return bag_of(title, passage)

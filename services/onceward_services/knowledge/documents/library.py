@@ -71,7 +71,11 @@ class Library:
         from onceward_services.knowledge.documents.index import BaseIndex
 
         index = self._indexes.get((tenant, base.name))
-        if index is None or (index.base, index.model) != (base.id, base.model) or index.is_mostly_stale:
+        if (
+            index is None
+            or (index.base, index.model) != (base.id, base.model)
+            or index.is_mostly_stale
+        ):
             index = self._indexes[tenant, base.name] = BaseIndex(base)
         await index.catch_up(self.store, base)
         return index
