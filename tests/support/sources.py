@@ -10,7 +10,7 @@ from onceward import hooks
 from onceward.plugins import Plugins
 from onceward.spec.sources import SourceSpec
 from onceward.tools.base import ToolContext
-from onceward.tools.toolbox import Toolbox
+from onceward.tools.inventory import Inventory
 from tests.conftest import lacking
 from tests.support.processes import ROOT
 from tests.support.waiting import eventually
@@ -20,14 +20,14 @@ PLUGINS = Plugins()
 
 
 @asynccontextmanager
-async def toolbox(*entries, folder=Path()):
-    box = Toolbox()
+async def inventory(*entries, folder=Path()):
+    tools = Inventory()
     async with AsyncExitStack() as stack:
         for spec in map(SourceSpec.model_validate, entries):
             factory = PLUGINS.get(hooks.onceward_tool_sources, spec.type, "tool source")
             source = await stack.enter_async_context(factory(spec.options, folder))
-            await stack.enter_async_context(box.holding(spec, source))
-        yield box
+            await stack.enter_async_context(tools.holding(spec, source))
+        yield tools
 
 
 def context(**changes):
@@ -40,8 +40,8 @@ async def call(tool, arguments=None, **changes):
     return await tool.invoke(arguments or {}, context(**changes))
 
 
-def reasons(box):
-    return {item.name: item.kind for item in box.left_out}
+def reasons(tools):
+    return {item.name: item.kind for item in tools.left_out}
 
 
 @asynccontextmanager

@@ -9,7 +9,7 @@ from onceward.spec.agents import BUILT_IN_CRITERIA, AgentSpec, CallbackUse
 from onceward.spec.checks import all_agents, all_criteria
 from onceward.spec.document import Definitions
 from onceward.spec.report import Report, Trail
-from onceward.tools.toolbox import Toolbox
+from onceward.tools.inventory import Inventory
 
 # potatohead knows these names and has no client for them either.
 _WITHOUT_DRIVER = ("google_adk", "undefined")
@@ -20,7 +20,7 @@ class Offer:
     """What a spec may refer to."""
 
     providers: Collection[str]
-    tools: Toolbox
+    tools: Inventory
     callback_names: Collection[str]
     callback_types: Collection[str]
     callback: Callable[[CallbackUse], object]

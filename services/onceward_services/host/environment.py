@@ -16,7 +16,7 @@ from onceward.spec.problems import Problem
 from onceward.spec.published import read_published
 from onceward.spec.sources import SourceSpec
 from onceward.tools.base import Tool
-from onceward.tools.toolbox import Toolbox
+from onceward.tools.inventory import Inventory
 from onceward_services.executor.environment import Environment
 from onceward_services.host.host import Host
 from onceward_services.host.provider import provider_names
@@ -48,7 +48,7 @@ class Builder:
         self._spec = loaded.spec
         self._report = loaded.report
         self._needs_secrets = needs_secrets
-        self._tools = Toolbox()
+        self._tools = Inventory()
         self._callback_types = host.plugins.offered(hooks.onceward_callbacks)
         self._by_type: dict[str, Callback] = {}
         self._by_name = dict(host.setup.callbacks)

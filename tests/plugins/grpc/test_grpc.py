@@ -10,7 +10,7 @@ from onceward.api.tool.v1 import service_pb2 as api
 from onceward.api.tool.v1 import service_pb2_grpc
 from onceward.errors import OncewardError, ToolError
 from onceward.tools.base import DidNotHappen, Happened, OutcomeUnknown
-from tests.support.sources import call, context, reasons, toolbox, typescript_server
+from tests.support.sources import call, context, inventory, reasons, typescript_server
 from tests.support.waiting import eventually
 
 
@@ -51,7 +51,7 @@ async def served(servicer):
 async def test_the_typescript_server_calls_refuses_and_reconciles(shell):
     server = shell.start(0, "ledger", program=typescript_server())
     address = await asyncio.to_thread(lambda: server.address)
-    async with toolbox({"type": "grpc", "address": address, "timeout": 2}) as tools:
+    async with inventory({"type": "grpc", "address": address, "timeout": 2}) as tools:
         refund, order = tools["refund"], {"order_id": "é1", "amount": 12.5}
         assert (refund.effect, refund.approval) == ("write", "args.amount > 100")
         assert (tools["list_refunds"].effect, tools["list_refunds"].reconcile) == ("read", None)
@@ -72,7 +72,7 @@ async def test_the_typescript_server_calls_refuses_and_reconciles(shell):
 async def test_only_a_refusal_says_that_nothing_happened(monkeypatch):
     monkeypatch.setenv("TOOL_TOKEN", "a-bearer-token")
     servicer = Tools(api.Tool(name="act"))
-    async with served(servicer) as source, toolbox(source | {"token_env": "TOOL_TOKEN"}) as tools:
+    async with served(servicer) as source, inventory(source | {"token_env": "TOOL_TOKEN"}) as tools:
         assert servicer.metadata["authorization"] == "Bearer a-bearer-token"
         assert tools["act"].effect == "write"
         for arguments in [{"status": "INVALID_ARGUMENT"}, {"status": "UNAVAILABLE"}, {}]:
@@ -93,7 +93,7 @@ async def test_pages_are_followed_bad_tools_left_out_and_changes_noticed():
         api.Tool(name="vague", approval="amount >"),
     )
     async with served(servicer) as source:
-        async with toolbox(source | {"refresh": 0.1}) as tools:
+        async with inventory(source | {"refresh": 0.1}) as tools:
             assert list(tools) == ["look"]
             bad = {"torn": "invalid_schema", "odd": "invalid_schema", "vague": "invalid_condition"}
             assert reasons(tools) == bad
@@ -101,5 +101,5 @@ async def test_pages_are_followed_bad_tools_left_out_and_changes_noticed():
             await eventually(lambda: list(tools) == ["new"], "the new list")
         servicer.last_token = "1"
         with pytest.raises(OncewardError, match="circle"):
-            async with toolbox(source):
+            async with inventory(source):
                 pass

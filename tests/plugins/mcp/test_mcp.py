@@ -10,7 +10,7 @@ from onceward.errors import OncewardError, ToolError
 from onceward.tools.base import OutcomeUnknown
 from tests.plugins.mcp import server
 from tests.support.servers import free_port
-from tests.support.sources import call, filesystem_server, serving, toolbox
+from tests.support.sources import call, filesystem_server, inventory, serving
 from tests.support.waiting import eventually
 
 STDIO = {"type": "mcp", "command": [sys.executable, server.__file__]}
@@ -44,7 +44,7 @@ def gone(pid):
 async def test_pages_results_errors_and_changes_over_http(era):
     async with (
         serving(http_app([], era)) as url,
-        toolbox({"type": "mcp", "url": f"{url}/mcp"}) as tools,
+        inventory({"type": "mcp", "url": f"{url}/mcp"}) as tools,
     ):
         assert len(tools) == 9
         echoed = await call(tools["echo"], {"n": 2**70, "text": "é"}, idempotency_key="k7")
@@ -66,7 +66,7 @@ async def test_hints_count_only_where_trusted_and_the_spec_has_the_last_word():
         source = {"type": "mcp", "url": f"{url}/mcp"}
         trusted = source | {"prefix": "t_", "trust_hints": True}
         settled = trusted | {"prefix": "s_", "tools": {"echo": {"effect": "write"}}}
-        async with toolbox(source, trusted, settled) as tools:
+        async with inventory(source, trusted, settled) as tools:
             effects = {name: tool.effect for name, tool in tools.items() if tool.effect != "write"}
             assert effects == {"t_echo": "read", "t_put": "idempotent", "s_put": "idempotent"}
             assert "trust_hints" in tools["echo"].effect_reason
@@ -77,7 +77,7 @@ async def test_a_restarted_http_server_gets_each_call_once(era):
     port, calls = free_port(), []
     first = serving(http_app(calls, era), port)
     url = await first.__aenter__()
-    async with toolbox({"type": "mcp", "url": f"{url}/mcp"}) as tools:
+    async with inventory({"type": "mcp", "url": f"{url}/mcp"}) as tools:
         await first.__aexit__(None, None, None)
         with pytest.raises(ToolError, match="Nothing was sent"):
             await call(tools["put"])
@@ -93,7 +93,7 @@ async def test_a_token_is_sent_and_only_a_refusal_at_the_door_is_harmless(monkey
     calls, refusals = [], []
     async with serving(http_app(calls, "legacy", refusals)) as url:
         source = {"type": "mcp", "url": f"{url}/mcp", "token_env": "MCP_TOKEN"}
-        async with toolbox(source) as tools:
+        async with inventory(source) as tools:
             assert "Bearer a-bearer-token" in calls
             refusals.append(429)
             with pytest.raises(ToolError, match="429"):
@@ -103,7 +103,7 @@ async def test_a_token_is_sent_and_only_a_refusal_at_the_door_is_harmless(monkey
                 await call(tools["put"])
         refusals.append(401)
         with pytest.raises(OncewardError, match="HTTP 401"):
-            async with toolbox(source):
+            async with inventory(source):
                 pass
     assert "put" not in calls
 
@@ -112,7 +112,7 @@ async def test_a_subprocess_gets_listed_variables_and_is_restarted(tmp_path, mon
     monkeypatch.setenv("LISTED", "a-listed-secret")
     monkeypatch.setenv("UNLISTED", "another-secret")
     source = STDIO | {"env": {"PORT": 80}, "pass_env": ["LISTED"]}
-    async with toolbox(source, folder=tmp_path) as tools:
+    async with inventory(source, folder=tmp_path) as tools:
         about = json.loads((await call(tools["about"])).text)
         assert (about["env"]["PORT"], about["env"]["LISTED"]) == ("80", "[redacted]")
         assert "UNLISTED" not in about["env"]
@@ -133,7 +133,7 @@ async def test_a_subprocess_gets_listed_variables_and_is_restarted(tmp_path, mon
 
 async def test_the_reference_filesystem_server_even_after_it_was_killed(tmp_path):
     source = {"type": "mcp", "command": filesystem_server(tmp_path), "trust_hints": True}
-    async with toolbox(source) as tools:
+    async with inventory(source) as tools:
         assert (tools["read_text_file"].effect, tools["move_file"].effect) == ("read", "write")
         note = str(tmp_path / "note.txt")
         await call(tools["write_file"], {"path": note, "content": "héllo"})
@@ -171,5 +171,5 @@ async def test_a_server_and_its_children_die_with_a_killed_executor(shell, tmp_p
 )
 async def test_a_source_that_cannot_open_says_why(options, problem):
     with pytest.raises(OncewardError, match=problem):
-        async with toolbox({"type": "mcp"} | options, folder=Path.cwd()):
+        async with inventory({"type": "mcp"} | options, folder=Path.cwd()):
             pass

@@ -5,7 +5,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from tests.support.sources import toolbox
+from tests.support.sources import inventory
 
 
 class Backend:
@@ -36,7 +36,7 @@ class Backend:
         (self.folder / "api.json").write_text(json.dumps(document))
         source = {"type": "openapi", "path": "api.json", "allow": ["*"]}
         source["base_url"] = f"http://127.0.0.1:{self.server.port}{prefix_path}"
-        return await self.stack.enter_async_context(toolbox(source | options, folder=self.folder))
+        return await self.stack.enter_async_context(inventory(source | options, folder=self.folder))
 
 
 @pytest.fixture

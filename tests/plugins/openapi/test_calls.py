@@ -11,7 +11,7 @@ from onceward.errors import ToolError
 from onceward.limits import MAX_RESULT_BYTES
 from onceward.tools.base import OutcomeUnknown, ToolContext
 from tests.plugins.openapi.documents import fields, operation, parameter
-from tests.support.sources import call, reasons, serving, toolbox
+from tests.support.sources import call, inventory, reasons, serving
 
 REFUND = operation(
     "refund_create",
@@ -190,11 +190,11 @@ async def test_fastapi_through_its_own_document():
 
     async with serving(app) as url:
         source = {"type": "openapi", "base_url": url, "url": "/openapi.json"}
-        async with toolbox(source) as tools:
+        async with inventory(source) as tools:
             assert (len(tools), set(reasons(tools).values())) == (0, {"not_allowed"})
         source["allow"] = ["GET /orders/*", "change_*", "PUT *", "note_notes_post"]
         source["tools"] = {"find_orders__id__get": {"name": "find"}}
-        async with toolbox(source) as tools:
+        async with inventory(source) as tools:
             find, change, rename, note = tools.values()
             assert reasons(tools) == {"wipe_everything_delete": "not_allowed"}
             assert (find.name, find.effect, rename.effect) == ("find", "read", "write")

@@ -12,7 +12,7 @@ from onceward.conditions import condition
 from onceward.errors import OncewardError, ToolError
 from onceward.tools.base import RateLimit
 from tests.plugins.openapi.documents import fields, operation, parameter, ref
-from tests.support.sources import reasons, toolbox
+from tests.support.sources import inventory, reasons
 
 SOURCE = {"type": "openapi", "path": "api", "base_url": "http://127.0.0.1:1", "allow": ["*"]}
 
@@ -176,7 +176,7 @@ DOCUMENT = {
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 async def test_files_as_people_save_them(tmp_path, dump, encoding):
     (tmp_path / "api").write_text(dump(DOCUMENT, indent=2), encoding, newline="\r\n")
-    async with toolbox(SOURCE, folder=tmp_path) as tools:
+    async with inventory(SOURCE, folder=tmp_path) as tools:
         assert tools["act"].description == "Café"
 
 
@@ -197,7 +197,7 @@ def test_a_damaged_document_gives_a_tool_a_reason_or_a_clear_error(tmp_path_fact
             holder[key] = random.choice([None, True, 3, "x", [], [3], [[]], {}, {"$ref": 3}])
             (folder / "api").write_text(json.dumps(document))
             try:
-                async with toolbox(SOURCE, folder=folder) as tools:
+                async with inventory(SOURCE, folder=folder) as tools:
                     assert len(tools) + len(tools.left_out) <= 1
             except OncewardError as error:
                 assert error.kind == "invalid_openapi"  # noqa: PT017
@@ -220,5 +220,5 @@ def test_a_damaged_document_gives_a_tool_a_reason_or_a_clear_error(tmp_path_fact
 async def test_a_source_that_cannot_open_says_why(tmp_path, content, options, problem):
     (tmp_path / "api").write_text(content)
     with pytest.raises(OncewardError, match=problem):
-        async with toolbox(SOURCE | options, folder=tmp_path):
+        async with inventory(SOURCE | options, folder=tmp_path):
             pass

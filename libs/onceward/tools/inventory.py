@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 Listing = Sequence[Tool | LeftOut]
 
 
-class Toolbox(Mapping[str, Tool]):
+class Inventory(Mapping[str, Tool]):
     """Tools by name."""
 
     def __init__(self) -> None:
