@@ -78,6 +78,8 @@ def test_own_keys_and_earlier_merges_win():
     [
         ("a: 1\n---\nb: 2", 2, "second document"),
         ("a: 1\nb: !!python/name:os.getcwd", 2, "not supported"),
+        ("a:\n\tb: 1", 2, "not tabs"),
+        ("a:\xa01\nb: 2", 2, "no-break space"),
         ("a: &a [*a]", 1, "no finished anchor"),
         ("? [a]\n: 1", 1, "plain text"),
         ("a: 1\nb: caf\xe9\n".encode("latin-1"), 2, "not UTF-8"),

@@ -96,10 +96,17 @@ def parse_yaml(source: str | bytes, *, merge_keys: bool = False) -> Document:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         if error.context_mark and (start := error.context_mark.line + 1) != line:
             problem += f" that begins on line {start}"
-        raise YamlError(problem, line) from None
+        raise YamlError(problem + _invisible_cause(encoded, line), line) from None
     except ReaderError as error:
         line = encoded.count(b"\n", 0, error.position) + 1
         raise YamlError(f"this is not UTF-8 text: {error.reason}", line) from None
+
+
+def _invisible_cause(encoded: bytes, line: int) -> str:
+    near = b"\n".join(encoded.split(b"\n", line)[max(line - 2, 0) : line])
+    if "\N{NO-BREAK SPACE}".encode() in near:
+        return "; there is a no-break space here or on the line before"
+    return "; indent with spaces, not tabs" if re.search(rb"(?m)^ *\t", near) else ""
 
 
 def _join_pair(escape: re.Match[bytes]) -> bytes:

@@ -73,7 +73,14 @@ ERRORS = [
     ("tool_sources:\n  - {type: pyton}", "agent_build", 2, "Did you mean 'python'?"),
     (agent("tools: [x]").replace("tools.py", "tool.py"), "io", 1, "Did you mean 'tools.py'?"),
     (agent("tools: [{agent: b}]"), "unknown_agent_ref", 4, "No agent has the id 'b'"),
-    (agent("tools: [{name: pay, disallowed_agent_ids: [z]}]"), "unknown_agent_ref", 4, "'z'"),
+    (agent("tools: [{name: pay, disallowed_agent_ids: [a]}]"), "yaml", 4, "Only an `agent`"),
+    (agent("tools: [{agent: b, effect: read}]"), "yaml", 4, "not an `effect`"),
+    (
+        agent("tools: [{agent: b, disallowed_agent_ids: [z]}]}\n  - {id: b, provider: openai"),
+        "unknown_agent_ref",
+        4,
+        "No agent has the id 'z'",
+    ),
     (
         workflows("{id: w, type: parallel, steps: [{ref: writter}]}"),
         "unknown_agent_ref",

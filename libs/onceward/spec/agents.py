@@ -65,6 +65,11 @@ class ToolUse(SpecModel):
     def _names_one_thing(self) -> Self:
         if (self.agent and self.workflow) or not (self.name or self.agent or self.workflow):
             raise ValueError("give a tool's `name`, an `agent` or a `workflow`")
+        delegates = bool(self.agent or self.workflow)
+        if delegates and (self.effect or self.timeout):
+            raise ValueError("an agent or workflow takes a `budget`, not an `effect` or `timeout`")
+        if not delegates and (self.disallow_sub_agent_calls or self.disallowed_agent_ids):
+            raise ValueError("only an `agent` or a `workflow` can be kept from calling agents")
         return self
 
     @property
@@ -111,7 +116,7 @@ class CriterionSpec(SpecModel):
     @property
     def options(self) -> dict[str, Any]:
         """What a plugin's criterion is built from: every key that was written but `type`."""
-        return self.model_dump(exclude={"type"}, exclude_unset=True, exclude_defaults=True)
+        return self.model_dump(exclude={"type"}, exclude_unset=True)
 
     @classmethod
     def takes_options(cls, written: Mapping[str, Any]) -> bool:

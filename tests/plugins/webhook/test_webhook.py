@@ -8,10 +8,12 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
+from onceward import AsyncClient, tool
 from onceward.api.executor.v1.waiting_pb2 import WAITING_KIND_APPROVAL, WaitingItem
 from onceward.errors import Unavailable
 from onceward.spec import Spec, SpecError
 from tests.support.specs import opened
+from tests.support.waiting import eventually
 
 KEY = "a-key-for-signing"
 ITEM = {"id": "w1", "kind": WAITING_KIND_APPROVAL, "run_id": "r1", "tool": "pay", "user": "ann"}
@@ -89,3 +91,25 @@ async def test_a_missing_key_stops_the_start_and_is_named(backend, monkeypatch):
     monkeypatch.delenv("HOOK_KEY")
     with pytest.raises(SpecError, match="Set HOOK_KEY"):
         await notify(backend.make_url("/204"))
+
+
+async def test_an_approval_is_announced_and_the_notice_is_enough_to_decide_it(backend, tmp_path):
+    @tool(approval="required")
+    def pay(amount: int):
+        return "paid"
+
+    replies = [{"tool_calls": [{"name": "pay", "arguments": {"amount": 5}}]}, "Done."]
+    url = str(backend.make_url("/204"))
+    spec = Spec(
+        providers={"script": {"driver": "scripted", "replies": replies}},
+        callbacks={"hook": {"type": "webhook", "url": url, "secret_env": "HOOK_KEY"}},
+        notify=["hook"],
+        agents=[{"id": "a", "provider": "script", "model": "m", "tools": ["pay"]}],
+    )
+    async with AsyncClient(spec, tools=[pay], database_url=f"sqlite:///{tmp_path}/db") as client:
+        await client.run("Pay")
+        await eventually(lambda: backend.received, "the notice")
+        notice = json.loads(backend.received[0][1])
+        assert json.loads(notice["arguments"]) == {"amount": 5}
+        await client.approve(notice["id"], digest=notice["digest"])
+        assert (await client.resume(notice["run_id"])).output == "Done."
