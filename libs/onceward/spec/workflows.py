@@ -32,10 +32,12 @@ class PromptSpec(SpecModel):
     response_format: dict[str, Any] | None = Field(None, description="A JSON Schema.")
 
     def applied_to(self, agent: AgentSpec) -> AgentSpec:
-        """The agent with this prompt's model, options and cap."""
+        """The agent with this prompt's model, instructions, options and cap."""
+        instructions = filter(None, [agent.system_prompt, *self.system_instructions])
         return agent.model_copy(
             update={
                 "model": self.model or agent.model,
+                "system_prompt": "\n\n".join(instructions),
                 "options": agent.options | self.options,
                 "max_output_tokens": self.max_output_tokens or agent.max_output_tokens,
             }

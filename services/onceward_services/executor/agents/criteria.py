@@ -59,7 +59,7 @@ class Criteria:
             raise Incompatible(
                 f"The run began with the criterion '{spec.type}', which no plugin offers now."
             )
-        criterion = self._plugins[spec.type](spec.model_dump(exclude_unset=True, exclude={"type"}))
+        criterion = self._plugins[spec.type](spec.options)
         return lambda text, _: Verdict(criterion(text))
 
 

@@ -53,13 +53,7 @@ def agent_for(task: TaskSpec, agent: AgentSpec) -> AgentSpec:
         "max_iterations": agent.iteration_cap,
     }
     if isinstance(prompt := task.prompt, PromptSpec):
-        instructions = filter(None, [agent.system_prompt, *prompt.system_instructions])
-        changes |= {
-            "model": prompt.model or agent.model,
-            "system_prompt": "\n\n".join(instructions),
-            "options": agent.options | prompt.options,
-            "max_output_tokens": prompt.max_output_tokens or agent.max_output_tokens,
-        }
+        agent = prompt.applied_to(agent)
         if prompt.response_format:
             changes["criteria"] = (
                 CriterionSpec(type="structured_output", json_schema=prompt.response_format),
