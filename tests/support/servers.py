@@ -75,9 +75,9 @@ class Binary:
 class Server:
     """Listens on a free port of its own, and keeps it across restarts."""
 
-    def __init__(self):
+    def __init__(self, *, containers=True):
         self.port = free_port()
-        self.backend = self.in_container() if docker_runs() else self.from_binary()
+        self.backend = self.in_container() if containers and docker_runs() else self.from_binary()
         wait_for(self.answers, f"{type(self).__name__} to start")
 
     def kill(self):
