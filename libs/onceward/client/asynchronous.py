@@ -29,6 +29,7 @@ from onceward.settings import Settings
 
 if TYPE_CHECKING:
     from onceward.callbacks import Callback
+    from onceward.client.graphs import AsyncGraphs
     from onceward.client.knowledge import AsyncKnowledge
     from onceward.spec.document import Spec
     from onceward.tools.base import Tool
@@ -97,6 +98,12 @@ class AsyncClient:
         if self._transport is None:
             raise RuntimeError("Open the client first: `async with AsyncClient(...) as client`.")
         return self._transport
+
+    @property
+    def graphs(self) -> "AsyncGraphs":
+        from onceward.client.graphs import AsyncGraphs
+
+        return AsyncGraphs(self.transport)
 
     @property
     def knowledge(self) -> "AsyncKnowledge":

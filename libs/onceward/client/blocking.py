@@ -8,6 +8,7 @@ from onceward.client.asynchronous import AsyncClient
 from onceward.client.portal import Blocking, Portal, blocking, iterating
 
 if TYPE_CHECKING:
+    from onceward.client.graphs import Graphs
     from onceward.client.knowledge import Knowledge
 
 
@@ -37,6 +38,12 @@ class Client(Blocking[AsyncClient]):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @property
+    def graphs(self) -> "Graphs":
+        from onceward.client.graphs import Graphs
+
+        return Graphs(self._inner.graphs, self._portal)
 
     @property
     def knowledge(self) -> "Knowledge":

@@ -8,6 +8,7 @@ from pydantic import Field
 from onceward.identity import DEFAULT
 from onceward.spec.agents import AgentSpec
 from onceward.spec.base import Id, PluginSpec, SpecModel
+from onceward.spec.graphs import GraphProviderUse
 from onceward.spec.providers import ProviderSpec
 from onceward.spec.sources import SourceSpec
 from onceward.spec.workflows import BaseWorkflow, Ref, Step, WorkflowSpec
@@ -50,6 +51,10 @@ class Spec(Definitions):
     tool_sources: tuple[SourceSpec, ...] = ()
     callbacks: dict[str, PluginSpec] = Field({}, description="Set up here, and used by name.")
     embedders: dict[str, PluginSpec] = Field({}, description="For knowledge bases, by name.")
+    graph_providers: tuple[GraphProviderUse, ...] = Field(
+        (), description="Folders of workflow graphs. Only these may run commands and scripts."
+    )
+    skill_folders: dict[str, str] = Field({}, description="Folders of Agent Skills, by name.")
     notify: tuple[str, ...] = Field((), description="Callbacks that hear of every waiting item.")
 
     def definitions(self) -> Definitions:

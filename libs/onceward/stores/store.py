@@ -11,6 +11,7 @@ from onceward.stores.runs import DefinitionStore, RunIndex
 
 if TYPE_CHECKING:
     from onceward.stores.documents import DocumentStore
+    from onceward.stores.graphs import GraphStore
 
 
 class Schema(Protocol):
@@ -40,6 +41,8 @@ class Store(Protocol):
     def state(self) -> StateStore: ...
     @property
     def documents(self) -> "DocumentStore": ...
+    @property
+    def graphs(self) -> "GraphStore": ...
     @property
     def leases(self) -> Leases: ...
 

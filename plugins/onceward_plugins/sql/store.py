@@ -13,6 +13,7 @@ from onceward_plugins.sql.schema import SqlSchema
 
 if TYPE_CHECKING:
     from onceward.stores.documents import DocumentStore
+    from onceward.stores.graphs import GraphStore
 
 
 class SqlStore:
@@ -31,3 +32,9 @@ class SqlStore:
         from onceward_plugins.sql.documents import SqlDocuments
 
         return SqlDocuments(self._database)
+
+    @cached_property
+    def graphs(self) -> "GraphStore":
+        from onceward_plugins.sql.graphs import SqlGraphs
+
+        return SqlGraphs(self._database)

@@ -1,8 +1,6 @@
 """What all commands share: running, printing, and turning errors into one line and an exit code."""
 
-import json
 import logging
-import re
 import sys
 from collections.abc import Coroutine, Sequence
 from datetime import UTC
@@ -14,15 +12,16 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from onceward import eventloop
 from onceward.errors import InvalidArgument, OncewardError
 from onceward.jsonform import to_json
+from onceward_services.cli.terminal import print_json as print_json
+from onceward_services.cli.terminal import printable as printable
+from onceward_services.cli.terminal import say as say
+from onceward_services.cli.terminal import show as show
 
 DONE, FAILED, BAD_USAGE, SUSPENDED, INTERRUPTED = 0, 1, 2, 3, 130
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 User = Annotated[str | None, typer.Option("--user", metavar="ID", help="Act for this user.")]
 Limit = Annotated[int, typer.Option("--limit", min=1, help="Show at most so many.")]
-
-# Escape sequences and direction overrides, with which a model could redraw a terminal.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def new_app(*, group: str | None = None) -> typer.Typer:
@@ -54,23 +53,6 @@ def execute(
     except KeyboardInterrupt:
         code = INTERRUPTED
     sys.exit(code)
-
-
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
-
-
-def say(text: str) -> None:
-    """Tells the person at the terminal. Standard output is kept for the result."""
-    print(printable(text), file=sys.stderr, flush=True)
-
-
-def show(text: str, end: str = "\n") -> None:
-    print(printable(text), end=end, flush=True)
-
-
-def print_json(document: Any) -> None:
-    print(json.dumps(document, indent=2), flush=True)
 
 
 def one_line(text: str, width: int = 80) -> str:

@@ -18,6 +18,7 @@ COMMANDS = {
     "resolve": ("decisions:resolve_app", "Say what became of a call whose effect is unknown."),
     "publish": ("publish:app", "Add a spec's agents and workflows to a server."),
     "model": ("model:app", "Check an agent's model with one real call."),
+    "graph": ("graph:app", "Check, evaluate and route workflow graphs."),
     "knowledge": ("knowledge:app", "Add documents to knowledge bases, and search them."),
     "serve": ("serve:app", "Serve over gRPC."),
     "db": ("db:app", "Upgrade the database."),

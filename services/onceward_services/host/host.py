@@ -20,7 +20,7 @@ from onceward_services.host.methods import Method, bind
 
 T = TypeVar("T")
 
-SERVICES = ("provider", "knowledge", "executor")
+SERVICES = ("provider", "router", "knowledge", "executor")
 """Each has a module of that name in this package, whose `start(host)` returns its core.
 
 They are in the order of starting: each comes after those that it calls.

@@ -1,0 +1,26 @@
+"""Printing. It imports next to nothing, so that the quickest commands can use it."""
+
+import json
+import re
+import sys
+from typing import Any, TextIO
+
+# Escape sequences and direction overrides, with which a model could redraw a terminal.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def say(text: str) -> None:
+    """Tells the person at the terminal. Standard output is kept for the result."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def show(text: str, end: str = "\n") -> None:
+    print(printable(text), end=end, flush=True)
+
+
+def print_json(document: Any, file: TextIO | None = None) -> None:
+    print(json.dumps(document, indent=2), file=file, flush=True)

@@ -1,0 +1,45 @@
+"""Digests. They break ties between routes, so they equal Agent Graph's byte for byte."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+import icu
+
+from onceward.ecmascript import stringify
+from onceward.ids import sha256
+
+_COLLATOR = icu.Collator.createInstance(icu.Locale("en_US"))
+# As in JavaScript's `localeCompare`, for which composed and decomposed letters are the same.
+_COLLATOR.setAttribute(icu.UCollAttribute.NORMALIZATION_MODE, icu.UCollAttributeValue.ON)
+ARRAY_INDEX = re.compile("0|[1-9][0-9]{0,9}")
+_LAST_ARRAY_INDEX = 2**32 - 2
+_SHORT = 256
+
+
+def collated(text: str) -> bytes:
+    """A sort key: Unicode collation with the defaults of en-US, whatever the process's locale."""
+    key: bytes = _COLLATOR.getSortKey(text)
+    return key
+
+
+def digest_bytes(content: bytes) -> str:
+    return f"sha256:{sha256(content)}"
+
+
+def digest_value(value: Any) -> str:
+    return digest_bytes(stringify(value, _key_order).encode())
+
+
+def _key_order(key: str) -> tuple[int, Any]:
+    return _remembered_rank(key) if len(key) < _SHORT else _rank(key)
+
+
+def _rank(key: str) -> tuple[int, Any]:
+    # A JavaScript object lists array indexes first, in whatever order its keys were added.
+    if ARRAY_INDEX.fullmatch(key) and int(key) <= _LAST_ARRAY_INDEX:
+        return 0, int(key)
+    return 1, collated(key)
+
+
+_remembered_rank = lru_cache(maxsize=2**14)(_rank)
