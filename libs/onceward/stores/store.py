@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 from onceward.coordination import Leases
 from onceward.stores.journal import Journal
 from onceward.stores.memory import StateStore, TurnStore
+from onceward.stores.rates import RateStore
 from onceward.stores.runs import DefinitionStore, RunIndex
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ class Store(Protocol):
     def runs(self) -> RunIndex: ...
     @property
     def definitions(self) -> DefinitionStore: ...
+    @property
+    def rates(self) -> RateStore: ...
     @property
     def turns(self) -> TurnStore: ...
     @property

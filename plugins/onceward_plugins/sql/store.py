@@ -8,6 +8,7 @@ from onceward_plugins.sql.definitions import SqlDefinitions
 from onceward_plugins.sql.journal import SqlJournal
 from onceward_plugins.sql.leases import SqlLeases
 from onceward_plugins.sql.memory import SqlState, SqlTurns
+from onceward_plugins.sql.rates import SqlRates
 from onceward_plugins.sql.runs import SqlRunIndex
 from onceward_plugins.sql.schema import SqlSchema
 
@@ -23,6 +24,7 @@ class SqlStore:
         self.journal = SqlJournal(database)
         self.runs = SqlRunIndex(database)
         self.definitions = SqlDefinitions(database)
+        self.rates = SqlRates(database)
         self.turns = SqlTurns(database)
         self.state = SqlState(database)
         self.leases = SqlLeases(database)
