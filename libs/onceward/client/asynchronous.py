@@ -18,6 +18,7 @@ from onceward.api.executor.v1.call_pb2 import Call, CallStatus
 from onceward.api.executor.v1.event_pb2 import Event
 from onceward.api.executor.v1.run_pb2 import BusyPolicy, Run, RunStatus, Target
 from onceward.api.executor.v1.waiting_pb2 import Verdict, WaitingItem, WaitingKind
+from onceward.api.knowledge.v1.delivery_pb2 import Delivery
 from onceward.api.provider.v1.message_pb2 import Media
 from onceward.client.connection import Setup, connect
 from onceward.client.patience import FIRST_CONTACT_SECONDS, RECONNECT_SECONDS, Patience, patiently
@@ -47,6 +48,7 @@ class RunOptions(TypedDict, total=False):
     budget: Budget | None
     variables: Mapping[str, Any] | None
     media: Sequence[Media]
+    knowledge_delivery: Literal["inline", "on_demand"] | None
 
 
 class AsyncClient:
@@ -139,6 +141,7 @@ class AsyncClient:
             if_busy=enum_value(BusyPolicy.DESCRIPTOR, options.get("if_busy")),
             budget=options.get("budget"),
             variables=json.dumps(variables).encode() if variables else b"",
+            knowledge_delivery=enum_value(Delivery.DESCRIPTOR, options.get("knowledge_delivery")),
         )
         return (await self._call(request, api.StartRunResponse)).run
 

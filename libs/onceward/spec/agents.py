@@ -14,6 +14,7 @@ from pydantic import (
 
 from onceward.spec.base import Count, Id, ProviderName, Seconds, SpecModel
 
+BASE_NAME = r"^[\w.-]{1,64}$"
 DEFAULT_APPROVAL_SECONDS = 24 * 3600.0
 BUILT_IN_CRITERIA = ("max_iterations", "keyword", "structured_output", "all")
 
@@ -160,6 +161,16 @@ class ContextSpec(SpecModel):
     )
 
 
+class KnowledgeSpec(SpecModel):
+    """The documents that an agent draws on."""
+
+    bases: tuple[Annotated[str, Field(pattern=BASE_NAME)], ...] = Field(min_length=1, max_length=32)
+    delivery: Literal["inline", "on_demand"] = Field(
+        "inline", description="The best passages at once, or hints and tools to search and read."
+    )
+    top_k: PositiveInt = Field(5, le=20, description="How many passages go inline.")
+
+
 class AgentSpec(SpecModel):
     noun = "Agent"
 
@@ -186,6 +197,7 @@ class AgentSpec(SpecModel):
     max_parallel_tools: PositiveInt = Field(16, description="Calls of one turn that run at once.")
     max_depth: NonNegativeInt = Field(8, le=16, description="Levels of agents used as tools.")
     ask_user: bool = Field(False, description="Offers the model a tool that asks the user.")
+    knowledge: KnowledgeSpec | None = None
     budget: BudgetSpec | None = None
     memory: MemorySpec | None = None
     context: ContextSpec = ContextSpec.model_construct()

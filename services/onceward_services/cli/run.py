@@ -53,6 +53,9 @@ def run(
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="Fills a placeholder in a task's prompt."),
     ] = None,
+    knowledge_delivery: Annotated[
+        str | None, typer.Option(metavar="inline|on_demand", help="Replaces the agents' own.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Run an agent or a workflow. Exits with 0 when done, 1 on failure and 3 when suspended."""
@@ -70,6 +73,7 @@ def run(
             run_id=chosen,
             session=session,
             if_busy=if_busy,  # type: ignore[typeddict-item]
+            knowledge_delivery=knowledge_delivery,  # type: ignore[typeddict-item]
             media=[_media(path) for path in attach or ()],
             variables=dict(map(_variable, var or ())),
         )

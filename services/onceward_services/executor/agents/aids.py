@@ -58,4 +58,8 @@ def tell(run: HeldRun, text: str, origin: str, receipts: Sequence[Receipt] = ())
 def aids_for(run: HeldRun, agent: AgentSpec, history: History) -> list[Aid]:
     """The aids that an agent's spec asks for."""
     aids: list[Aid] = []
+    if agent.knowledge:
+        from onceward_services.executor.knowledge.aid import KnowledgeAid
+
+        aids.append(KnowledgeAid(run, agent, history))
     return aids

@@ -37,6 +37,7 @@ class Starting(Methods):
             session_id=request.session_id,
             budget=request.budget,
             variables=request.variables,
+            knowledge_delivery=request.knowledge_delivery,
         )
         started.request_digest = request_digest(started)
         try:
@@ -135,6 +136,7 @@ def request_digest(started: RunStarted, *more: object) -> str:
         session_id=started.session_id,
         budget=started.budget,
         variables=started.variables,
+        knowledge_delivery=started.knowledge_delivery,
     )
     return sha256(asked.SerializeToString(deterministic=True) + repr(more).encode())[:32]
 

@@ -112,6 +112,7 @@ class Heritage:
             session_id=parent.session_id,
             budget=self.wall_time,
             variables=parent.variables,
+            knowledge_delivery=parent.knowledge_delivery,
             lineage=self.lineage,
             unsettled=sorted(run.state.unsettled),
             forked_from=parent.forked_from,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from onceward.documents import Embedder
 from onceward.errors import FailedPrecondition, InvalidArgument, NotFound, Unavailable, suggestion
 from onceward.loading import Loaders
+from onceward.spec.agents import BASE_NAME
 from onceward.stores.documents import Base, DocumentStore, Passage
 from onceward_services.knowledge.documents.references import Signer
 
@@ -85,7 +86,7 @@ class Library:
 
 
 def check_name(base: str) -> str:
-    if not re.fullmatch(r"[\w.-]{1,64}", base):
+    if not re.fullmatch(BASE_NAME, base):
         raise InvalidArgument(
             "invalid_request",
             f"'{base[:80]}' cannot name a base. Use up to 64 letters, digits, '.', '_' and '-'.",

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from onceward.api.common.v1.identity_pb2 import Identity
 from onceward.api.knowledge.v1 import search_pb2 as api
+from onceward.api.knowledge.v1.delivery_pb2 import DELIVERY_INLINE, DELIVERY_ON_DEMAND
 from onceward.clock import duration
 from onceward.documents import MAX_QUERY_CHARACTERS
 from onceward.errors import FailedPrecondition, InvalidArgument, PermissionDenied
@@ -32,7 +33,7 @@ class Reading:
         self, caller: Identity, request: api.GetCapabilitiesRequest
     ) -> api.GetCapabilitiesResponse:
         return api.GetCapabilitiesResponse(
-            delivery_modes=[api.DELIVERY_INLINE, api.DELIVERY_ON_DEMAND],
+            delivery_modes=[DELIVERY_INLINE, DELIVERY_ON_DEMAND],
             query_max_characters=MAX_QUERY_CHARACTERS,
             hint_max_results=MAX_HINTS,
             hint_max_bytes=MAX_HINT_BYTES,

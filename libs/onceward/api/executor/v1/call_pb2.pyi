@@ -258,22 +258,26 @@ class Receipt(_message.Message):
     ID_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
     TITLE_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Names the resource or passage."""
     version: _builtins.str
     """Its digest or revision."""
     title: _builtins.str
     """A name to cite it by."""
+    number: _builtins.int
+    """The n that a response cites it by, as `[n]`. Zero if it cannot be cited."""
     def __init__(
         self,
         *,
         id: _builtins.str | None = ...,
         version: _builtins.str | None = ...,
         title: _builtins.str | None = ...,
+        number: _builtins.int | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "title", b"title", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "number", b"number", "title", b"title", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -15,6 +15,7 @@ from onceward.api.executor.v1 import budget_pb2 as _budget_pb2
 from onceward.api.executor.v1 import call_pb2 as _call_pb2
 from onceward.api.executor.v1 import run_pb2 as _run_pb2
 from onceward.api.executor.v1 import waiting_pb2 as _waiting_pb2
+from onceward.api.knowledge.v1 import delivery_pb2 as _delivery_pb2
 from onceward.api.provider.v1 import completion_pb2 as _completion_pb2
 from onceward.api.provider.v1 import message_pb2 as _message_pb2
 import builtins as _builtins
@@ -280,6 +281,7 @@ class RunStarted(_message.Message):
     UNSETTLED_FIELD_NUMBER: _builtins.int
     FORKED_FROM_FIELD_NUMBER: _builtins.int
     SPEC_PATH_FIELD_NUMBER: _builtins.int
+    KNOWLEDGE_DELIVERY_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """Its id."""
     definition_digest: _builtins.str
@@ -296,6 +298,8 @@ class RunStarted(_message.Message):
     """The run whose first turns this one copied, if any."""
     spec_path: _builtins.str
     """For an embedded run, the file that it was started from, so that it can be resumed by id."""
+    knowledge_delivery: _delivery_pb2.Delivery.ValueType
+    """The client's choice, which children inherit."""
     @_builtins.property
     def caller(self) -> _identity_pb2.Identity:
         """Who it acts for."""
@@ -337,10 +341,11 @@ class RunStarted(_message.Message):
         unsettled: _abc.Iterable[_builtins.str] | None = ...,
         forked_from: _builtins.str | None = ...,
         spec_path: _builtins.str | None = ...,
+        knowledge_delivery: _delivery_pb2.Delivery.ValueType | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "caller", b"caller", "input", b"input", "lineage", b"lineage", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "caller", b"caller", "definition_digest", b"definition_digest", "forked_from", b"forked_from", "if_busy", b"if_busy", "input", b"input", "lineage", b"lineage", "request_digest", b"request_digest", "run_id", b"run_id", "session_id", b"session_id", "spec_path", b"spec_path", "target", b"target", "unsettled", b"unsettled", "variables", b"variables"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "caller", b"caller", "definition_digest", b"definition_digest", "forked_from", b"forked_from", "if_busy", b"if_busy", "input", b"input", "knowledge_delivery", b"knowledge_delivery", "lineage", b"lineage", "request_digest", b"request_digest", "run_id", b"run_id", "session_id", b"session_id", "spec_path", b"spec_path", "target", b"target", "unsettled", b"unsettled", "variables", b"variables"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

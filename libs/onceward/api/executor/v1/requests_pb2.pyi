@@ -13,6 +13,7 @@ from onceward.api.executor.v1 import definition_pb2 as _definition_pb2
 from onceward.api.executor.v1 import event_pb2 as _event_pb2
 from onceward.api.executor.v1 import run_pb2 as _run_pb2
 from onceward.api.executor.v1 import waiting_pb2 as _waiting_pb2
+from onceward.api.knowledge.v1 import delivery_pb2 as _delivery_pb2
 from onceward.api.provider.v1 import completion_pb2 as _completion_pb2
 from onceward.api.provider.v1 import message_pb2 as _message_pb2
 import builtins as _builtins
@@ -40,6 +41,7 @@ class StartRunRequest(_message.Message):
     IF_BUSY_FIELD_NUMBER: _builtins.int
     BUDGET_FIELD_NUMBER: _builtins.int
     VARIABLES_FIELD_NUMBER: _builtins.int
+    KNOWLEDGE_DELIVERY_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The run's id, which is also the request's: choose one to make retries safe. Up to 128 letters,
     digits, `.`, `_` and `-`. Empty makes a new one.
@@ -52,6 +54,8 @@ class StartRunRequest(_message.Message):
     """What to do if an earlier run of the session has not ended. The agent's `if_busy` by default."""
     variables: _builtins.bytes
     """A JSON object of values for placeholders in prompts, or of a graph's first facts."""
+    knowledge_delivery: _delivery_pb2.Delivery.ValueType
+    """Replaces the `knowledge.delivery` of every agent in this run."""
     @_builtins.property
     def target(self) -> _run_pb2.Target:
         """An agent or a workflow. It may be left out where there is only one agent."""
@@ -75,10 +79,11 @@ class StartRunRequest(_message.Message):
         if_busy: _run_pb2.BusyPolicy.ValueType | None = ...,
         budget: _budget_pb2.Budget | None = ...,
         variables: _builtins.bytes | None = ...,
+        knowledge_delivery: _delivery_pb2.Delivery.ValueType | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "if_busy", b"if_busy", "input", b"input", "media", b"media", "run_id", b"run_id", "session_id", b"session_id", "target", b"target", "variables", b"variables"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "if_busy", b"if_busy", "input", b"input", "knowledge_delivery", b"knowledge_delivery", "media", b"media", "run_id", b"run_id", "session_id", b"session_id", "target", b"target", "variables", b"variables"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

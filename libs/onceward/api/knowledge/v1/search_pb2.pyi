@@ -10,6 +10,7 @@ from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from onceward.api.knowledge.v1 import delivery_pb2 as _delivery_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -20,30 +21,6 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
-
-class _Delivery:
-    ValueType = _typing.NewType("ValueType", _builtins.int)
-    V: _TypeAlias = ValueType  # noqa: Y015
-
-class _DeliveryEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Delivery.ValueType], _builtins.type):
-    DESCRIPTOR: _descriptor.EnumDescriptor
-    DELIVERY_UNSPECIFIED: _Delivery.ValueType  # 0
-    """Whatever the agent's definition says."""
-    DELIVERY_INLINE: _Delivery.ValueType  # 1
-    """The best passages go into the conversation."""
-    DELIVERY_ON_DEMAND: _Delivery.ValueType  # 2
-    """Only hints do, and the model searches and reads with tools."""
-
-class Delivery(_Delivery, metaclass=_DeliveryEnumTypeWrapper):
-    """How knowledge reaches a model."""
-
-DELIVERY_UNSPECIFIED: Delivery.ValueType  # 0
-"""Whatever the agent's definition says."""
-DELIVERY_INLINE: Delivery.ValueType  # 1
-"""The best passages go into the conversation."""
-DELIVERY_ON_DEMAND: Delivery.ValueType  # 2
-"""Only hints do, and the model searches and reads with tools."""
-Global___Delivery: _TypeAlias = Delivery  # noqa: Y015
 
 class _SearchView:
     ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -165,7 +142,7 @@ class GetCapabilitiesResponse(_message.Message):
     read_chain_max_bytes: _builtins.int
     """How much text one chain of pages yields."""
     @_builtins.property
-    def delivery_modes(self) -> _containers.RepeatedScalarFieldContainer[Global___Delivery.ValueType]:
+    def delivery_modes(self) -> _containers.RepeatedScalarFieldContainer[_delivery_pb2.Delivery.ValueType]:
         """The ways in which text can be delivered."""
 
     @_builtins.property
@@ -179,7 +156,7 @@ class GetCapabilitiesResponse(_message.Message):
     def __init__(
         self,
         *,
-        delivery_modes: _abc.Iterable[Global___Delivery.ValueType] | None = ...,
+        delivery_modes: _abc.Iterable[_delivery_pb2.Delivery.ValueType] | None = ...,
         query_max_characters: _builtins.int | None = ...,
         hint_max_results: _builtins.int | None = ...,
         hint_max_bytes: _builtins.int | None = ...,

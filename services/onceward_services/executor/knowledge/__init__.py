@@ -1,0 +1,1 @@
+"""Gives an agent its knowledge: passages inline, or hints and tools on demand."""
