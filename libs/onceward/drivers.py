@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from onceward.api.provider.v1.completion_pb2 import Completion, Delta, ModelInfo, ModelSetup
 from onceward.api.provider.v1.message_pb2 import Message
@@ -44,6 +44,14 @@ class Driver(Protocol):
         """
 
     async def close(self) -> None: ...
+
+
+@runtime_checkable
+class EmbeddingDriver(Protocol):
+    """What a driver adds to offer embeddings too."""
+
+    async def embed(self, model: str, texts: Sequence[str]) -> Sequence[Sequence[float]]:
+        """A vector for each text, in one attempt. Raises OncewardError."""
 
 
 @dataclass(frozen=True)

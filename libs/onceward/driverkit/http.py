@@ -1,12 +1,12 @@
-"""One streamed POST. This is the only module of the kit that imports aiohttp."""
+"""One POST, streamed or not. This is the only module of the kit that imports aiohttp."""
 
 import asyncio
 import ipaddress
 import ssl
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
@@ -24,6 +24,8 @@ from onceward.secrets import protect
 
 if TYPE_CHECKING:
     from onceward.driverkit.driver import HttpSettings
+
+T = TypeVar("T")
 
 MAX_STREAM_BYTES = 128 * MIB
 _MAX_ERROR_BYTES = 64 * KIB
@@ -56,6 +58,34 @@ class Endpoint:
     async def close(self) -> None:
         await self._session.close()
 
+    async def fetch(
+        self, url: str, headers: Mapping[str, str], body: bytes, read: Callable[[Any], T]
+    ) -> T:
+        """For an answer that is one JSON document, which `read` takes apart."""
+        try:
+            async with (
+                asyncio.timeout(self._settings.first_byte_timeout),
+                self._post(url, headers, body) as response,
+            ):
+                if response.status != 200:
+                    start = await _start_of(response.content)
+                    raise http_failure(response.status, response.headers, start)
+                answer = await _start_of(response.content, MAX_STREAM_BYTES)
+        except (aiohttp.ClientError, OSError) as failure:
+            raise self._transport_failure(failure) from None
+        try:
+            return read(loads(answer))
+        except _MISSHAPEN as error:
+            raise malformed_reply(repr(error)) from error
+
+    def _post(
+        self, url: str, headers: Mapping[str, str], body: bytes
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        # A redirect would take the key to an address that nobody configured.
+        return self._session.post(
+            url, data=body, headers=headers, proxy=self._proxy, allow_redirects=False
+        )
+
     async def stream(
         self, url: str, headers: Mapping[str, str], body: bytes, reader: Reader, on_delta: OnDelta
     ) -> Completion:
@@ -77,10 +107,7 @@ class Endpoint:
         try:
             async with (
                 asyncio.timeout(self._settings.first_byte_timeout) as deadline,
-                # A redirect would take the key to an address that nobody configured.
-                self._session.post(
-                    url, data=body, headers=headers, proxy=self._proxy, allow_redirects=False
-                ) as response,
+                self._post(url, headers, body) as response,
             ):
                 content = response.content
                 if response.status != 200:
@@ -167,9 +194,9 @@ def _refuse_other_content(beginning: bytes, headers: Mapping[str, str]) -> None:
     )
 
 
-async def _start_of(content: aiohttp.StreamReader) -> bytes:
+async def _start_of(content: aiohttp.StreamReader, max_bytes: int = _MAX_ERROR_BYTES) -> bytes:
     try:
-        return await content.readexactly(_MAX_ERROR_BYTES)
+        return await content.readexactly(max_bytes)
     except asyncio.IncompleteReadError as short:
         return short.partial
 

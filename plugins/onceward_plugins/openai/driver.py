@@ -1,5 +1,6 @@
 """Chooses between OpenAI's two wire formats."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import orjson
@@ -38,6 +39,17 @@ class OpenAiDriver(HttpDriver):
 
     def url(self, setup: ModelSetup) -> str:
         return self.below("/chat/completions" if self._uses_chat(setup) else "/responses")
+
+    async def embed(self, model: str, texts: Sequence[str]) -> Sequence[Sequence[float]]:
+        def vectors(answer: Any) -> list[list[float]]:
+            in_order = sorted(answer["data"], key=lambda item: item.get("index", 0))
+            return [list(map(float, item["embedding"])) for item in in_order]
+
+        self.require_credentials()
+        body = orjson.dumps({"model": model, "input": texts})
+        return await self.endpoint.fetch(
+            self.below("/embeddings"), await self.headers(), body, vectors
+        )
 
     def takes_schema(self, schema: dict[str, Any]) -> bool:
         return self.settings.structured_output and schema.get("type") == "object"

@@ -9,6 +9,7 @@ from onceward.api.provider.v1.completion_pb2 import Completion, Delta
 from onceward.api.provider.v1.message_pb2 import Message
 from onceward.drivers import Conversation, OnDelta
 from onceward.errors import ModelError, OncewardError
+from onceward.spec.providers import ProviderSpec
 from onceward_services.provider.routes import Route
 
 log = logging.getLogger("onceward.provider")
@@ -51,7 +52,7 @@ class ResilientConversation:
                     if began:
                         on_delta(Delta(reset=True))
                     raise _summary([(route, error)], unbilled=False)
-                if (delay := _delay(route, error, attempt)) is None:
+                if (delay := retry_delay(route.provider.spec, error, attempt)) is None:
                     break
                 log.info("Retrying %s in %.1f s: %s", route.provider.name, delay, error.message)
                 await asyncio.sleep(delay)
@@ -92,9 +93,9 @@ class ResilientConversation:
         return completion
 
 
-def _delay(route: Route, error: OncewardError, attempt: int) -> float | None:
+def retry_delay(spec: ProviderSpec, error: OncewardError, attempt: int) -> float | None:
     """Seconds until the next try, or None if there is to be none."""
-    spec, hint = route.provider.spec, error.retry_after or 0
+    hint = error.retry_after or 0
     if not error.retryable or attempt == spec.max_attempts or hint > MAX_HINTED_WAIT:
         return None
     backoff = min(spec.retry_delay * 2.0 ** (attempt - 1), max(MAX_DELAY, spec.retry_delay))

@@ -13,6 +13,8 @@ from onceward.api.provider.v1.service_pb2 import (
     ConverseResponse,
     DescribeModelRequest,
     DescribeModelResponse,
+    EmbedRequest,
+    EmbedResponse,
     Prompt,
 )
 from onceward.drivers import Conversation
@@ -20,6 +22,7 @@ from onceward.errors import InvalidArgument, ModelError
 from onceward.eventloop import stop
 from onceward_services.provider.calling import ResilientConversation
 from onceward_services.provider.catalog import Catalog
+from onceward_services.provider.embedding import embed
 from onceward_services.provider.exchange import Exchange
 from onceward_services.provider.routes import Route, candidates, info_of, route_for
 
@@ -42,6 +45,9 @@ class ProviderCore:
         self, caller: Identity, request: DescribeModelRequest
     ) -> DescribeModelResponse:
         return DescribeModelResponse(info=await self.describe(request.setup))
+
+    async def embed(self, caller: Identity, request: EmbedRequest) -> EmbedResponse:
+        return await embed(self._catalog, request)
 
     async def complete(
         self, caller: Identity, request: CompleteRequest

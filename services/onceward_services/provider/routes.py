@@ -25,7 +25,7 @@ class Route:
         return price_of(self.provider.spec, self.setup.model)
 
     def open(self) -> Conversation:
-        with _naming(self.provider.name):
+        with naming(self.provider.name):
             return self.provider.driver.open(self.setup)
 
 
@@ -45,7 +45,7 @@ def candidates(setup: ModelSetup) -> Iterator[ModelSetup]:
 
 
 def route_for(catalog: Catalog, candidate: ModelSetup) -> Route:
-    with _naming(candidate.provider):
+    with naming(candidate.provider):
         provider = catalog.get(candidate.provider)
         for tool in candidate.tools:
             json_object(tool.parameters, f"parameters of '{tool.name}'")
@@ -72,7 +72,7 @@ def info_of(routes: list[Route]) -> ModelInfo:
 
 
 @contextmanager
-def _naming(provider: str) -> Iterator[None]:
+def naming(provider: str) -> Iterator[None]:
     try:
         yield
     except OncewardError as error:

@@ -45,6 +45,11 @@ class ProviderServiceStub:
                 request_serializer=onceward_dot_api_dot_provider_dot_v1_dot_service__pb2.DescribeModelRequest.SerializeToString,
                 response_deserializer=onceward_dot_api_dot_provider_dot_v1_dot_service__pb2.DescribeModelResponse.FromString,
                 _registered_method=True)
+        self.Embed = channel.unary_unary(
+                '/onceward.api.provider.v1.ProviderService/Embed',
+                request_serializer=onceward_dot_api_dot_provider_dot_v1_dot_service__pb2.EmbedRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_provider_dot_v1_dot_service__pb2.EmbedResponse.FromString,
+                _registered_method=True)
         self.Converse = channel.stream_stream(
                 '/onceward.api.provider.v1.ProviderService/Converse',
                 request_serializer=onceward_dot_api_dot_provider_dot_v1_dot_service__pb2.ConverseRequest.SerializeToString,
@@ -65,6 +70,13 @@ class ProviderServiceServicer:
 
     def DescribeModel(self, request, context):
         """Checks a setup without calling the model: the provider, its key, the options and the cap.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Embed(self, request, context):
+        """Turns texts into vectors, for search by meaning.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -92,6 +104,11 @@ def add_ProviderServiceServicer_to_server(servicer, server):
                     servicer.DescribeModel,
                     request_deserializer=onceward_dot_api_dot_provider_dot_v1_dot_service__pb2.DescribeModelRequest.FromString,
                     response_serializer=onceward_dot_api_dot_provider_dot_v1_dot_service__pb2.DescribeModelResponse.SerializeToString,
+            ),
+            'Embed': grpc.unary_unary_rpc_method_handler(
+                    servicer.Embed,
+                    request_deserializer=onceward_dot_api_dot_provider_dot_v1_dot_service__pb2.EmbedRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_provider_dot_v1_dot_service__pb2.EmbedResponse.SerializeToString,
             ),
             'Converse': grpc.stream_stream_rpc_method_handler(
                     servicer.Converse,
@@ -154,6 +171,33 @@ class ProviderService:
             '/onceward.api.provider.v1.ProviderService/DescribeModel',
             onceward_dot_api_dot_provider_dot_v1_dot_service__pb2.DescribeModelRequest.SerializeToString,
             onceward_dot_api_dot_provider_dot_v1_dot_service__pb2.DescribeModelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Embed(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.provider.v1.ProviderService/Embed',
+            onceward_dot_api_dot_provider_dot_v1_dot_service__pb2.EmbedRequest.SerializeToString,
+            onceward_dot_api_dot_provider_dot_v1_dot_service__pb2.EmbedResponse.FromString,
             options,
             channel_credentials,
             insecure,
