@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError, field_validator
 
@@ -73,9 +73,16 @@ def validated(model: type[Model], values: Mapping[str, Any], kind: str, noun: st
         if first["type"] != "extra_forbidden":
             message = f"The {noun} `{place}` is wrong: {reason}." if place else f"{reason}."
         else:
-            known = [*model.model_fields, *(ProviderSpec.model_fields if noun == "setting" else ())]
-            hint = suggestion(place, known)
+            known = _keys_within(model) | _keys_within(ProviderSpec if noun == "setting" else None)
+            hint = suggestion(str(first["loc"][-1]), known - {first["loc"][-1]})
             if issubclass(model, Options):
                 hint += " Fields that only this server knows go under `extra_body`."
             message = f"There is no {noun} `{place}`.{hint}"
         raise InvalidArgument(kind, message, details={"field": place}) from None
+
+
+def _keys_within(annotation: Any) -> set[str]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        fields = annotation.model_fields
+        return set(fields).union(*[_keys_within(field.annotation) for field in fields.values()])
+    return set().union(*map(_keys_within, get_args(annotation)))

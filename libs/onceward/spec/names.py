@@ -26,12 +26,16 @@ class Offer:
     callback: Callable[[CallbackUse], object]
     """Builds a callback whose name or type is known. Raises OncewardError."""
     criteria: Mapping[str, CriterionFactory]
+    check_models: Callable[[Definitions, Report], None] | None = None
+    """Reports options, caps and money budgets that an agent's provider would refuse."""
 
 
 def check_names(definitions: Definitions, offer: Offer, report: Report) -> None:
     for agent in all_agents(definitions):
         for check in (_providers, _tools, _callbacks, _criteria):
             check(agent, offer, report)
+    if offer.check_models and "providers" not in report.unread:
+        offer.check_models(definitions, report)
 
 
 def unknown(what: str, name: str, known: Collection[str], report: Report, advice: str = "") -> str:

@@ -1,4 +1,4 @@
-"""generateContent streams. They have no end marker, so only a finish reason proves a reply whole."""
+"""generateContent streams. With no end marker, only a finish reason proves a reply whole."""
 
 from itertools import groupby
 from typing import Any

@@ -19,7 +19,7 @@ from onceward.tools.base import Tool
 from onceward.tools.inventory import Inventory
 from onceward_services.executor.environment import Environment
 from onceward_services.host.host import Host
-from onceward_services.host.provider import provider_names
+from onceward_services.host.provider import model_checks, provider_names
 from onceward_services.host.specs import LoadedSpec, spec_so_far
 
 log = logging.getLogger("onceward.spec")
@@ -65,8 +65,11 @@ class Builder:
             if name not in self._by_name:
                 self._set_up_callback(name, entry)
         self._check_drivers()
+        if models := await model_checks(self._host, self._loaded):
+            models.check_providers(self._spec, self._report)
         offer = Offer(
             providers=provider_names(self._host, self._spec),
+            check_models=models.check_agents if models else None,
             tools=self._tools,
             callback_names=self._by_name,
             callback_types=self._callback_types,

@@ -5,16 +5,19 @@ from pathlib import Path
 from onceward.drivers import Models
 from onceward.spec.document import Spec
 from onceward_services.host.host import Host
-from onceward_services.host.specs import loaded_spec
+from onceward_services.host.specs import LoadedSpec, loaded_spec
 from onceward_services.provider.catalog import Catalog
+from onceward_services.provider.checks import ModelChecks
 from onceward_services.provider.core import ProviderCore
 
 
 async def start(host: Host) -> ProviderCore:
-    loaded = await loaded_spec(host)
-    catalog = Catalog(loaded.spec.providers, loaded.folder, host.plugins)
-    host.stack.push_async_callback(catalog.close)
-    return ProviderCore(catalog, host.draining)
+    return ProviderCore(await _catalog(host, await loaded_spec(host)), host.draining)
+
+
+async def model_checks(host: Host, loaded: LoadedSpec) -> ModelChecks | None:
+    """None where the provider runs apart, since its own spec is the one that counts."""
+    return None if host.address_of("provider") else ModelChecks(await _catalog(host, loaded))
 
 
 async def models(host: Host) -> Models:
@@ -36,3 +39,12 @@ async def models(host: Host) -> Models:
 def provider_names(host: Host, spec: Spec) -> set[str]:
     """Configured providers and presets, in lower case."""
     return Catalog(spec.providers, Path(), host.plugins).names()
+
+
+async def _catalog(host: Host, loaded: LoadedSpec) -> Catalog:
+    async def make() -> Catalog:
+        catalog = Catalog(loaded.spec.providers, loaded.folder, host.plugins)
+        host.stack.push_async_callback(catalog.close)
+        return catalog
+
+    return await host.once("providers", make)
