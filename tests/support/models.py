@@ -81,7 +81,7 @@ class Request:
 
 
 class ModelServer:
-    """Gives `answers` in order, and repeats the last. An answer may be a function of the request."""
+    """Gives `answers` in order, and repeats the last. One may be a function of the request."""
 
     def __init__(self, *answers, tls=None):
         self.answers = list(answers)

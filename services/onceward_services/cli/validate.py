@@ -22,7 +22,6 @@ from onceward_services.cli.common import (
 )
 from onceward_services.host.environment import Builder
 from onceward_services.host.host import Host
-from onceward_services.host.model_checks import check_models
 from onceward_services.host.specs import spec_so_far
 
 app = new_app()
@@ -41,7 +40,6 @@ async def _validate(spec: Path, as_json: bool) -> int:
         async with Host(Setup(Settings.from_environment(), spec), server=False) as host:
             loaded = await spec_so_far(host)
             built = await Builder(host, loaded, needs_secrets=False).build()
-            check_models(host, loaded)
         loaded.report.raise_errors()
     except SpecError as error:
         _tell(error.problems, error.warnings, as_json)

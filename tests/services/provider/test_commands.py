@@ -76,9 +76,11 @@ def test_wrong_models_are_refused_at_load_without_keys(shell):
     assert [(error["line"], error["kind"]) for error in errors] == [
         (5, "invalid_provider"),
         (6, "invalid_provider"),
-        (13, "invalid_option"),
-        (17, "output_limit"),
-        (27, "unpriced_model"),
+        (13, "agent_build"),
+        (17, "agent_build"),
+        (27, "agent_build"),
     ]
     assert "Did you mean 'wire_api'?" in errors[0]["message"]
     assert "Did you mean 'temperature'?" in errors[2]["message"]
+    assert "ceiling of 100" in errors[3]["message"]
+    assert "providers.local.prices" in errors[4]["message"]
