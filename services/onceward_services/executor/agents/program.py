@@ -41,7 +41,6 @@ class AgentProgram(Program):
         self._memory = Memory(run, agent)
         self._aids = aids_for(run, agent, self._history)
         self._kit = Kit(run, agent)
-        self._gate = Gate(run, self, lambda: self.budget)
         self._set_up_for: object = None
 
     @property
@@ -94,7 +93,7 @@ class AgentProgram(Program):
     async def _run_calls(self) -> bool:
         """Returns whether every call of the turn has its result."""
         run, state = self.run, self.run.state
-        await self._gate.advance()
+        await Gate(run, self, lambda: self.budget).advance()
         if state.open_calls or run.ending:
             return False
         for call in state.calls.values():

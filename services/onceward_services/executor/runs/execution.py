@@ -13,7 +13,6 @@ from onceward.errors import OncewardError
 from onceward.secrets import redact
 from onceward.stores.journal import Fenced
 from onceward_services.executor.runs import leaving, mail, sessions, stopping, waiting
-from onceward_services.executor.runs.fold import Folds
 from onceward_services.executor.runs.held import HeldRun
 from onceward_services.executor.runs.program import Incompatible, Program
 
@@ -41,6 +40,7 @@ class Execution:
 
     def catch_up(self, events: Sequence[Event]) -> None:
         """For an execution that was kept while its run was parked."""
+        self.run.follow(self.program.folds if self.program else ())
         for event in events:
             self.run.apply(event)
         self._prepared = False
@@ -81,6 +81,8 @@ class Execution:
             work.abandon()
         if self.program:
             self.program.close()
+        # They refer back to the run. Left to the cycle collector, they cost a fifth of all time.
+        self.run.follow(())
 
     def _report_progress(self) -> None:
         if report := self.on_progress:
@@ -99,8 +101,7 @@ class Execution:
             )
         if self.program is None and run.state.crashes <= MAX_CRASHES:
             self.program = self._load(run)
-            run.folds = Folds(*self.program.folds)
-            run.folds.replay(self._journal)
+            run.follow(self.program.folds, self._journal)
         self._journal = []
 
     async def _advance(self) -> None:

@@ -13,7 +13,7 @@ from onceward.api.executor.v1.run_pb2 import Outcome, Run
 from onceward.errors import Unavailable
 from onceward.stores.journal import Changes, Commit, Committed, Fenced, Hold, Release
 from onceward_services.executor.catalog import Pinned, Policy
-from onceward_services.executor.runs.fold import Folds
+from onceward_services.executor.runs.fold import fold, rules_of
 from onceward_services.executor.runs.state import RunState
 from onceward_services.executor.runs.work import Work
 from onceward_services.executor.runtime import Runtime
@@ -37,7 +37,7 @@ class HeldRun:
         self.state = RunState.of(journal)
         self.started = self.state.started
         self.key = hold.key
-        self.folds = Folds()
+        self.follow(())
         self.work: dict[str, Work] = {}
         """Queued and under way."""
         self.ending: Outcome | None = None
@@ -66,6 +66,12 @@ class HeldRun:
             self._changes = Changes()
         return self._changes
 
+    def follow(self, followers: Sequence[object], journal: Sequence[Event] = ()) -> None:
+        """Has these folds see the journal so far, and each event from now on."""
+        self._followers, self._rules = followers, rules_of(*map(type, followers))
+        for event in journal:
+            fold(self._rules, followers, event)
+
     def record(self, event: Event) -> None:
         self._stamp(event)
         self.apply(event)
@@ -73,7 +79,7 @@ class HeldRun:
 
     def apply(self, event: Event) -> None:
         self.state.apply(event)
-        self.folds.apply(event)
+        fold(self._rules, self._followers, event)
 
     def _stamp(self, event: Event) -> None:
         event.sequence = self.state.last.sequence + 1

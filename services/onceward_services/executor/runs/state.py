@@ -13,7 +13,7 @@ from onceward.api.provider.v1.message_pb2 import ToolCall
 from onceward.clock import seconds_of
 from onceward.messages import calls_of
 from onceward_services.executor.runs.account import Account
-from onceward_services.executor.runs.fold import Folds
+from onceward_services.executor.runs.fold import fold, rules_of
 
 INTERRUPTED = "interrupted"
 """The kind of a model failure that was Onceward's doing, and so uses up no retry."""
@@ -47,7 +47,6 @@ class RunState:
         self.session_opened = False
         self.unsettled = set(self.started.unsettled)
         self.stopping: events.RunStopping | None = None
-        self._folds = Folds(self, self.account)
 
     @classmethod
     def of(cls, journal: Sequence[Event]) -> Self:
@@ -57,7 +56,7 @@ class RunState:
         return state
 
     def apply(self, event: Event) -> None:
-        self._folds.apply(event)
+        fold(_RULES, (self, self.account), event)
         self.last = event
 
     def item_at(self, slot: str) -> WaitingItem | None:
@@ -180,3 +179,6 @@ class RunState:
         self.child_outcomes[finished.slot] = finished.outcome
         self.unsettled.update(finished.outcome.unsettled)
         self.crashes = 0
+
+
+_RULES = rules_of(RunState, Account)
