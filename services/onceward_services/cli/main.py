@@ -1,5 +1,6 @@
 """The entry point. It imports only the command that was asked for."""
 
+import gc
 import sys
 from importlib import import_module
 from typing import Any
@@ -39,6 +40,8 @@ def usage() -> str:
 
 
 def main() -> None:
+    # The process is ours. At the default, collections take a seventh of a busy executor's time.
+    gc.set_threshold(50_000)
     name, *arguments = sys.argv[1:] or ["--help"]
     if name in COMMANDS:
         load(name)(arguments, prog_name=f"onceward {name}")
