@@ -30,7 +30,7 @@ marks = sa.Table(
 
 # Those in the queue may have been cancelled, so nobody is sent away for much longer than this.
 _QUEUE_MS = 60_000
-_name, _number = sa.bindparam("limit"), sa.bindparam("at")
+_name, _number = sa.bindparam("limit", type_=Key), sa.bindparam("at", type_=sa.BigInteger)
 _MARK = sa.select(marks.c.at_ms).where(marks.c.name == _name, marks.c.number == _number)
 _FORGET = marks.delete().where(marks.c.name == _name, marks.c.number <= _number)
 _UPDATE = rates.update().where(rates.c.name == _name)
