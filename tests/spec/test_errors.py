@@ -181,6 +181,8 @@ def test_all_errors_come_at_once_and_none_follows_from_another(check):
         "Budget: {max_tokens: 1}",
         "buget: {max_tokens: 1}",
         "max_cost_usd: 1",
+        "limits: {max_tool_calls: 1}",
+        "tools: [{name: pay, policy: {approval: required}}]",
         "budget: , max_tokens: 1",
         "budget: {max_token: 1}",
         "budget: {dollars: 1}",

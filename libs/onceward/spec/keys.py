@@ -35,7 +35,10 @@ def danger(
     """The advice to give where this unknown key must not be ignored."""
     if model in _SECTIONS:
         return suggestion(key, known) or f" `{_SECTIONS[model]}` takes {', '.join(known)}."
-    if not PRIVATE.match(key) and (meant := _resembles(key)):
+    if PRIVATE.match(key):
+        return None
+    inside = written[key] if isinstance(written[key], dict) else {}
+    if meant := _resembles(key) or next((name for name in _HOMES if name in inside), None):
         if meant in known:
             return f" Did you mean '{meant}'?"
         return f" `{meant}` belongs {_HOMES[meant]}."
