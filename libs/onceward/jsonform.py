@@ -76,6 +76,12 @@ def _plain(field: Any, value: Any) -> Any:
         return value.decode(errors="replace")
 
 
+def compact_json(value: Any) -> bytes:
+    """Integers stay exact, and a lone surrogate becomes its JSON escape. Raises ValueError."""
+    text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    return text.encode(errors="backslashreplace")
+
+
 def _finite(literal: str) -> float:
     number = float(literal)
     if number - number != 0:

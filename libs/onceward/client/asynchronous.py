@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from onceward.callbacks import Callback
     from onceward.client.graphs import AsyncGraphs
     from onceward.client.knowledge import AsyncKnowledge
+    from onceward.client.tools import AsyncTools
     from onceward.spec.document import Spec
     from onceward.tools.base import Tool
     from onceward.tools.function import FunctionTool
@@ -112,6 +113,12 @@ class AsyncClient:
         from onceward.client.knowledge import AsyncKnowledge
 
         return AsyncKnowledge(self)
+
+    @property
+    def tools(self) -> "AsyncTools":
+        from onceward.client.tools import AsyncTools
+
+        return AsyncTools(self)
 
     def as_user(self, user: str) -> Self:
         """The same connection, acting for another user. A server allows it to `act_as` tokens."""

@@ -10,6 +10,7 @@ from onceward.client.portal import Blocking, Portal, blocking, iterating
 if TYPE_CHECKING:
     from onceward.client.graphs import Graphs
     from onceward.client.knowledge import Knowledge
+    from onceward.client.tools import Tools
 
 
 class Client(Blocking[AsyncClient]):
@@ -50,6 +51,12 @@ class Client(Blocking[AsyncClient]):
         from onceward.client.knowledge import Knowledge
 
         return Knowledge(self._inner.knowledge, self._portal)
+
+    @property
+    def tools(self) -> "Tools":
+        from onceward.client.tools import Tools
+
+        return Tools(self._inner.tools, self._portal)
 
     def as_user(self, user: str) -> Self:
         other = copy.copy(self)

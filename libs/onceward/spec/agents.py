@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from onceward.spec.base import Count, Id, ProviderName, Seconds, SpecModel
+from onceward.spec.base import Count, Id, ProviderName, Seconds, SpecModel, Texts
 
 BASE_NAME = r"^[\w.-]{1,64}$"
 DEFAULT_APPROVAL_SECONDS = 24 * 3600.0
@@ -171,6 +171,17 @@ class KnowledgeSpec(SpecModel):
     top_k: PositiveInt = Field(5, le=20, description="How many passages go inline.")
 
 
+class DiscoverSpec(SpecModel):
+    """Tools that the model finds by searching. Written in full, or as just the patterns."""
+
+    tools: Texts = Field(min_length=1, description="Names, scopes or routes. `*` is a wildcard.")
+    embedder: str = Field("", description="Ranks by meaning too, such as with `local`.")
+
+
+def _discover(value: Any) -> Any:
+    return {"tools": value} if isinstance(value, str | list | tuple) else value
+
+
 class AgentSpec(SpecModel):
     noun = "Agent"
 
@@ -194,6 +205,10 @@ class AgentSpec(SpecModel):
     tools: tuple[
         Annotated[ToolUse, BeforeValidator(_tool_use, json_schema_input_type=ToolUse | str)], ...
     ] = ()
+    discover: Annotated[
+        DiscoverSpec | None,
+        BeforeValidator(_discover, json_schema_input_type=DiscoverSpec | list[str] | str | None),
+    ] = None
     max_parallel_tools: PositiveInt = Field(16, description="Calls of one turn that run at once.")
     max_depth: NonNegativeInt = Field(8, le=16, description="Levels of agents used as tools.")
     ask_user: bool = Field(False, description="Offers the model a tool that asks the user.")

@@ -10,6 +10,7 @@ from onceward.spec.checks import all_agents, all_criteria
 from onceward.spec.document import Definitions
 from onceward.spec.report import Report, Trail
 from onceward.tools.inventory import Inventory
+from onceward.tools.patterns import picks
 
 # potatohead knows these names and has no client for them either.
 _WITHOUT_DRIVER = ("google_adk", "undefined")
@@ -66,7 +67,13 @@ def _tools(agent: AgentSpec, offer: Offer, report: Report) -> None:
             for item in offer.tools.left_out:
                 if item.name == use.name:
                     message = f"The tool '{item.name}' was left out. {item.reason}"
+            if "*" in use.tool_name:
+                message += " Patterns go under `discover`."
             report.error("unknown_tool", message, agent, "tools", index, "name")
+    for pattern in agent.discover.tools if agent.discover else ():
+        if "*" not in pattern and not any(picks([pattern], t) for t in offer.tools.values()):
+            message = unknown("tool", pattern, offer.tools, report)
+            report.error("unknown_tool", message, agent, "discover")
 
 
 def _callbacks(agent: AgentSpec, offer: Offer, report: Report) -> None:

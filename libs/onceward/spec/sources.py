@@ -58,5 +58,8 @@ class SourceSpec(PluginSpec):
     allow: Texts | None = Field(
         None, description="Only tools whose name, scope or route matches one. `*` is a wildcard."
     )
+    invocable: Texts = Field(
+        (), description="Like `allow`: what tokens below the operator role may invoke directly."
+    )
     tools: dict[str, ToolSettings] = Field({}, description="By the names that the source uses.")
     rate_limit: RateLimitSpec | None = Field(None, description="For all its tools together.")

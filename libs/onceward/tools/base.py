@@ -42,10 +42,10 @@ class ToolContext:
         """Set when a plain function should give up. An async one is cancelled instead."""
         return threading.Event()
 
-    def unsent(self, reason: str) -> Exception:
-        """What to raise when a server was not reached. An earlier attempt may have reached it."""
-        message = f"{reason} Nothing was sent."
-        return ToolError(message) if self.attempt <= 1 else OutcomeUnknown(message)
+
+class NotSent(ToolError):
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"{reason} Nothing was sent.")
 
 
 class OutcomeUnknown(Exception):
@@ -77,6 +77,9 @@ class RateLimit:
 
     count: int
     seconds: float
+
+    def __str__(self) -> str:
+        return f"{self.count} in {self.seconds:.10g} s"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,8 +118,10 @@ class Tool:
     offered: Literal["by_default", "if_allowed", "if_named"] = "by_default"
     """The last two wait for an entry in `allow`, and for the last, a bare `*` will not do."""
     source: str = ""
-    """The name of its source in the spec. Onceward sets this and the next."""
+    """The name of its source in the spec. Onceward sets this and the rest."""
     source_rate_limit: RateLimit | None = None
+    invocable: bool = False
+    """Callers below the operator role may call it without an agent."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import jsonschema_rs
 from onceward.errors import InvalidArgument, suggestion
 from onceward.spec.sources import RateLimitSpec, SourceSpec, ToolSettings
 from onceward.tools.base import ChangingSource, LeftOut, RateLimit, Tool, ToolSource
-from onceward.tools.patterns import matches
+from onceward.tools.patterns import picks
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +25,7 @@ class Inventory(Mapping[str, Tool]):
     def __init__(self) -> None:
         self._tools: dict[str, Tool] = {}
         self._left_out: dict[str, list[LeftOut]] = {}
+        self.some_need_subject = False
         self.revision = 0
         """Rises whenever the tools change, so that what is derived from them can be cached."""
 
@@ -99,6 +100,7 @@ class Inventory(Mapping[str, Tool]):
                 )
                 left_out.append(LeftOut(item.name, "duplicate_tool", reason, spec.name))
         self._tools, self._left_out[spec.name] = tools, left_out
+        self.some_need_subject = any(tool.needs_subject for tool in tools.values())
         self.revision += 1
         return left_out
 
@@ -127,6 +129,7 @@ def _settled(spec: SourceSpec, tool: Tool) -> Tool | LeftOut:
         "name": spec.prefix + tool.name,
         "source": spec.name,
         "source_rate_limit": rate_limit(spec.rate_limit),
+        "invocable": picks(spec.invocable, tool),
     }
     if settings := spec.tools.get(tool.name):
         changes |= _changes(settings, tool)
@@ -138,7 +141,7 @@ def _allowed(allow: Sequence[str] | None, tool: Tool) -> bool:
         return tool.offered == "by_default"
     if tool.offered == "if_named":
         allow = [pattern for pattern in allow if pattern.strip("*")]
-    return any(matches(allow, name) for name in (tool.name, *tool.labels))
+    return picks(allow, tool)
 
 
 def _changes(settings: ToolSettings, tool: Tool) -> dict[str, Any]:

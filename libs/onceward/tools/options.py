@@ -1,9 +1,8 @@
 """What sources that talk to a server share: options, credentials and paged lists."""
 
-import json
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -62,12 +61,6 @@ UNFIT_FOR_HEADER = "may not hold a control character, or begin or end with a spa
 def fits_header(value: str) -> bool:
     """Whether a server would read back exactly this value."""
     return value == value.strip() and not _CONTROL.search(value)
-
-
-def compact_json(value: Any) -> bytes:
-    """Integers stay exact, and a lone surrogate becomes its JSON escape."""
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    return text.encode(errors="backslashreplace")
 
 
 def secret(variable: str) -> str:

@@ -5,10 +5,13 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+from onceward.tools.base import Tool
 
-def matches(patterns: Sequence[str], name: str) -> bool:
+
+def picks(patterns: Sequence[str], tool: Tool) -> bool:
+    """By its name, or by a label such as its scope or its route."""
     exact, wild = _compiled(tuple(patterns))
-    return name in exact or bool(wild and wild.match(name))
+    return any(name in exact or (wild and wild.match(name)) for name in (tool.name, *tool.labels))
 
 
 @lru_cache(maxsize=256)

@@ -15,7 +15,7 @@ from onceward.api.tool.v1.service_pb2_grpc import ToolServiceStub
 from onceward.clock import seconds_of
 from onceward.conditions import condition
 from onceward.errors import InvalidArgument, ToolError, Unavailable
-from onceward.jsonform import parse_json
+from onceward.jsonform import compact_json, parse_json
 from onceward.secrets import redact
 from onceward.spec.options import read_options
 from onceward.tools.base import (
@@ -24,6 +24,7 @@ from onceward.tools.base import (
     Finding,
     Happened,
     LeftOut,
+    NotSent,
     OutcomeUnknown,
     Tool,
     ToolContext,
@@ -33,7 +34,6 @@ from onceward.tools.options import (
     LIST_TIMEOUT,
     ServerOptions,
     all_pages,
-    compact_json,
 )
 
 _CHANNEL = [
@@ -123,7 +123,7 @@ class GrpcSource:
     async def _call(self, name: str, arguments: dict[str, Any], context: ToolContext) -> CallResult:
         # A failed RPC does not say whether it left, so a server that is down is noticed first.
         if not await self._connects():
-            raise context.unsent(self._unreachable)
+            raise NotSent(self._unreachable)
         request = api.CallToolRequest(attempt=_attempt(name, arguments, context))
         try:
             response = await self._stub.CallTool(request, metadata=self._metadata)

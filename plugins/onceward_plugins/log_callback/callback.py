@@ -17,6 +17,7 @@ from onceward.jsonform import short_name
 from onceward.secrets import redact
 from onceward.spec.base import SpecModel
 from onceward.spec.options import read_options
+from onceward.tools.sensitive import shown_arguments
 
 MAX_VALUE_CHARACTERS = 500
 
@@ -49,7 +50,7 @@ class LogCallback(Callback):
         )
 
     async def on_tool_call(self, context: CallbackContext, call: Call) -> None:
-        arguments = call.request.arguments.decode(errors="replace")
+        arguments = shown_arguments(call).decode(errors="replace")
         self._log("on_tool_call", context, arguments, tool=call.request.name, slot=call.slot)
 
     async def on_tool_result(self, context: CallbackContext, call: Call) -> None:

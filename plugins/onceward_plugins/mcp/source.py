@@ -14,7 +14,7 @@ from mcp import Client, MCPError
 from onceward.api.executor.v1.call_pb2 import CallResult
 from onceward.errors import OncewardError, ToolError, Unavailable
 from onceward.spec.options import read_options
-from onceward.tools.base import EffectName, LeftOut, OutcomeUnknown, Tool, ToolContext
+from onceward.tools.base import EffectName, LeftOut, NotSent, OutcomeUnknown, Tool, ToolContext
 from onceward.tools.options import LIST_TIMEOUT, all_pages
 from onceward.tools.schemas import without_wording
 from onceward_plugins.mcp.connection import Connection
@@ -124,7 +124,7 @@ class McpSource:
         *,
         may_reconnect: bool = True,
     ) -> CallResult:
-        connection = await self._ready_for(listed, context)
+        connection = await self._ready_for(listed)
         client = await connection.client()
         meta: Any = {IDEMPOTENCY_KEY: context.idempotency_key}
         try:
@@ -136,7 +136,7 @@ class McpSource:
                 if may_reconnect:
                     return await self._call(listed, arguments, context, may_reconnect=False)
             if isinstance(cause, _NOT_SENT):
-                raise context.unsent(self._describe(cause)) from None
+                raise NotSent(self._describe(cause)) from None
             if error.code in _NOT_RUN:
                 raise ToolError(error.message) from None
             raise OutcomeUnknown(self._describe(cause)) from None
@@ -144,7 +144,7 @@ class McpSource:
             raise ToolError(call_result(result).text or "The tool reported an error.")
         return call_result(result)
 
-    async def _ready_for(self, listed: types.Tool, context: ToolContext) -> Connection:
+    async def _ready_for(self, listed: types.Tool) -> Connection:
         """A restarted server may be another version, so its list is read before any call."""
         if (connection := self._connection()) is not self._listed_on:
             try:
@@ -152,10 +152,10 @@ class McpSource:
                     if (connection := self._connection()) is not self._listed_on:
                         connection = await self._list()
             except OncewardError as error:
-                raise context.unsent(error.message) from None
+                raise NotSent(error.message) from None
         now = self._listed.get(listed.name)
         if now is not listed and not (now and self._behaviour(now) == self._behaviour(listed)):
-            raise context.unsent(f"The server has changed or withdrawn '{listed.name}'.")
+            raise NotSent(f"The server has changed or withdrawn '{listed.name}'.")
         return connection
 
     def _behaviour(self, listed: types.Tool) -> object:

@@ -15,7 +15,7 @@ from onceward.identity import DEFAULT
 from onceward.limits import MAX_RESULT_BYTES
 from onceward.messages import clip
 from onceward.secrets import redact
-from onceward.tools.base import OutcomeUnknown, ToolContext
+from onceward.tools.base import NotSent, OutcomeUnknown, ToolContext
 from onceward.tools.options import (
     CONNECT_TIMEOUT,
     LIST_TIMEOUT,
@@ -113,7 +113,7 @@ class Backend:
                     return await _result(response, acted=operation.effect != "read")
                 raise await _failure(response, context)
         except _NOT_CONNECTED as error:
-            raise context.unsent(f"Cannot connect to {self._base}: {error}.") from None
+            raise NotSent(f"Cannot connect to {self._base}: {error}.") from None
         except (aiohttp.ClientError, _Broken) as error:
             raise OutcomeUnknown(f"The connection to {self._base} broke: {error}.") from None
 

@@ -1,12 +1,13 @@
 """Reads each operation of a document: its arguments, and where each goes in a request."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from onceward.tools.base import EffectName, LeftOut
-from onceward.tools.options import HEADER_NAME, compact_json
+from onceward.tools.options import HEADER_NAME
 from onceward_plugins.openapi.capability import KEY, UNDECLARED, Capability, read_capability
 from onceward_plugins.openapi.document import METHODS, Document, Unusable, mapping
 from onceward_plugins.openapi.rules import approval_condition
@@ -182,6 +183,6 @@ class _Reader:
 
 def _guidance(capability: Capability) -> str:
     given = capability.guidance
-    example = compact_json(given.examples[0]).decode() if given.examples else ""
+    example = json.dumps(given.examples[0], ensure_ascii=False) if given.examples else ""
     parts = {"When to use": given.when_to_use, "Returns": given.returns, "Example": example}
     return "\n\n".join(f"{heading}: {text}" for heading, text in parts.items() if text)

@@ -8,7 +8,8 @@ from urllib.parse import quote, quote_plus, unquote
 
 from onceward.ecmascript import format_number
 from onceward.errors import ToolError
-from onceward.tools.options import UNFIT_FOR_HEADER, compact_json, fits_header
+from onceward.jsonform import compact_json
+from onceward.tools.options import UNFIT_FOR_HEADER, fits_header
 from onceward_plugins.openapi.operations import FORM, SLOT, Operation, Place
 from onceward_plugins.openapi.routes import Routes
 from onceward_plugins.openapi.rules import check_types

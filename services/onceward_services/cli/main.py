@@ -11,6 +11,7 @@ COMMANDS = {
     "validate": ("validate:app", "Check a spec without running anything."),
     "run": ("run:app", "Run an agent or workflow, or carry on a run."),
     "runs": ("runs:app", "List, show, watch, resume, cancel and fork runs."),
+    "tools": ("tools:app", "List, explain, search and call tools."),
     "calls": ("calls:app", "List tool calls across runs."),
     "waiting": ("decisions:waiting_app", "List what runs are waiting for."),
     "approve": ("decisions:approve_app", "Let a call go ahead."),

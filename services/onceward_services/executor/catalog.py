@@ -1,7 +1,7 @@
 """Definitions: the current ones that new runs get, and the pinned ones that runs keep."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
@@ -138,13 +138,22 @@ class Catalog:
             self._current[tenant, name] = definitions, pinned
         return pinned
 
-    async def _pin(self, tenant: str, definitions: Definitions) -> Pinned:
+    async def _pin(
+        self, tenant: str, definitions: Definitions, tools: Set[str] = frozenset()
+    ) -> Pinned:
         spec = json.dumps(definitions.model_dump(mode="json", exclude_defaults=True)).encode()
-        names = sorted(_tool_names(definitions) & self._environment.tools.keys())
+        names = sorted((tools or _tool_names(definitions)) & self._environment.tools.keys())
         pinned = Pinned(Definition(spec=spec, tools=map(self.tools.pin, names)), definitions)
+        if tools and (tenant, pinned.digest) in self._pinned:
+            return pinned
         await self._store.put(tenant, pinned.digest, pinned.definition)
         self._keep(tenant, pinned.digest, pinned)
         return pinned
+
+    async def pin_tool(self, tenant: str, name: str) -> Pinned:
+        """The definition of a run of one call."""
+        definitions = Definitions(app=self._environment.definitions.app)
+        return await self._pin(tenant, definitions, {name})
 
     async def publish(self, tenant: str, name: str, spec: str) -> Definitions:
         definitions = self._environment.read_published(spec)

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from onceward.callbacks import Callback, CriterionFactory
 from onceward.spec.agents import CallbackUse
 from onceward.spec.document import Definitions
-from onceward.tools.base import Tool
+from onceward.tools.inventory import Inventory
 
 
 @dataclass(frozen=True, kw_only=True)
 class Environment:
     definitions: Definitions
     """Checked: every name in them is known here."""
-    tools: Mapping[str, Tool]
+    tools: Inventory
     """Read at each use, since a source's tools may change."""
     callback: Callable[[CallbackUse], Callback | None]
     notify: Sequence[Callback]

@@ -9,6 +9,7 @@ from onceward.spec.workflows import DagSpec, ParallelSpec, SequentialSpec, TaskS
 from onceward_services.executor.agents.program import AgentProgram
 from onceward_services.executor.runs.held import HeldRun
 from onceward_services.executor.runs.program import Program
+from onceward_services.executor.tools.invocation import InvocationProgram
 from onceward_services.executor.workflows.dag import DagProgram
 from onceward_services.executor.workflows.parallel import ParallelProgram
 from onceward_services.executor.workflows.sequence import SequenceProgram
@@ -16,6 +17,8 @@ from onceward_services.executor.workflows.tasks import agent_for
 
 
 def program_for(run: HeldRun) -> Program:
+    if run.started.target.HasField("tool"):
+        return InvocationProgram(run)
     match spec := _spec_of(run.pinned.definitions, run.started.target):
         case AgentSpec():
             return AgentProgram(

@@ -2,12 +2,12 @@
 
 from onceward_services.executor.rpc.defining import Defining
 from onceward_services.executor.rpc.forking import Forking
+from onceward_services.executor.rpc.invoking import Invoking
 from onceward_services.executor.rpc.reading import Reading
 from onceward_services.executor.rpc.steering import Steering
-from onceward_services.executor.rpc.watching import Watching
 
 
-class Executor(Forking, Steering, Reading, Watching, Defining):
+class Executor(Forking, Invoking, Steering, Reading, Defining):
     """Every method of ExecutorService, by topic."""
 
     async def drain(self) -> None:

@@ -3,6 +3,8 @@
 from functools import cache
 
 from onceward import hooks
+from onceward.errors import FailedPrecondition
+from onceward.rpc.transport import Transport
 from onceward_services.host.embedders import embedders
 from onceward_services.host.host import Host
 from onceward_services.knowledge.documents.catalog import Catalog
@@ -11,6 +13,7 @@ from onceward_services.knowledge.documents.library import Library
 from onceward_services.knowledge.documents.reading import Reading
 from onceward_services.knowledge.documents.search import Searching
 from onceward_services.knowledge.service import Knowledge
+from onceward_services.knowledge.tools.discovery import ToolDiscovery
 
 
 async def start(host: Host) -> Knowledge:
@@ -21,7 +24,17 @@ async def start(host: Host) -> Knowledge:
         cache(lambda: host.plugins.offered(hooks.onceward_loaders)),
         host.settings.reference_ttl,
     )
+
+    @cache
+    def executor() -> Transport:
+        if host.is_server and not (host.address_of("executor") or host.has_started("executor")):
+            raise FailedPrecondition(
+                "executor_unknown", "To search tools, set ONCEWARD_EXECUTOR_ADDRESS on this server."
+            )
+        return host.transport("executor")
+
     return Knowledge(
+        ToolDiscovery(executor, await embedders(host)),
         Searching(library),
         Reading(library),
         Ingesting(library),

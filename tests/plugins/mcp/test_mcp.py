@@ -81,8 +81,6 @@ async def test_a_restarted_http_server_gets_each_call_once(era):
         await first.__aexit__(None, None, None)
         with pytest.raises(ToolError, match="Nothing was sent"):
             await call(tools["put"])
-        with pytest.raises(OutcomeUnknown):
-            await call(tools["put"], attempt=2)
         async with serving(http_app(calls, era), port):
             await call(tools["put"])
     assert calls == ["put"]

@@ -51,7 +51,7 @@ async def test_a_capability_is_honoured(backend):
     assert (tool.approval, tool.approval_prompt) == ("true", "Refund {amount}?")
     assert (tool.needs_subject, tool.sensitive, tool.timeout) == (True, True, 1.5)
     assert tool.rate_limit == RateLimit(3, 3600)
-    assert tool.guidance == 'When to use: After a return.\n\nExample: {"amount":1}'
+    assert tool.guidance == 'When to use: After a return.\n\nExample: {"amount": 1}'
 
 
 @pytest.mark.parametrize(

@@ -62,4 +62,8 @@ def aids_for(run: HeldRun, agent: AgentSpec, history: History) -> list[Aid]:
         from onceward_services.executor.knowledge.aid import KnowledgeAid
 
         aids.append(KnowledgeAid(run, agent, history))
+    if agent.discover:
+        from onceward_services.executor.tools.discovery import Discovery
+
+        aids.append(Discovery(run, agent, history))
     return aids

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 
-from onceward.api.executor.v1.call_pb2 import EFFECT_WRITE
+from onceward.api.executor.v1.call_pb2 import EFFECT_WRITE, Call
 from onceward.api.provider.v1.message_pb2 import ToolDefinition
 from onceward.errors import OncewardError, suggestion
 from onceward.ids import sha256
@@ -12,8 +12,10 @@ from onceward.spec.agents import AgentSpec, ToolUse
 from onceward.tools.base import Tool
 from onceward_services.executor.calls.binding import Binding, bind
 from onceward_services.executor.calls.pins import pin
+from onceward_services.executor.calls.terms import has_subject
 from onceward_services.executor.runs.held import HeldRun
 from onceward_services.executor.runs.program import Incompatible
+from onceward_services.executor.tools.discovered import CALL, bind_discovered
 
 _ACCEPTED_EVERYWHERE = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
@@ -69,7 +71,17 @@ class Kit:
 
     def own_definitions(self) -> list[ToolDefinition]:
         asks = [_ASK_USER] if self._agent.ask_user and _ASK_USER.name not in self._uses else []
-        return [*(self._definition(name, use) for name, use in self._uses.items()), *asks]
+        hidden = self.hidden()
+        shown = {name: use for name, use in self._uses.items() if name not in hidden}
+        return [*(self._definition(name, use) for name, use in shown.items()), *asks]
+
+    def hidden(self) -> frozenset[str]:
+        """Tools that act only for a named user, where the run has none."""
+        tools = self._run.runtime.environment.tools
+        if has_subject(self._run.started.caller) or not tools.some_need_subject:
+            return frozenset()
+        found = ((name, tools.get(use.tool_name)) for name, use in self._uses.items())
+        return frozenset(name for name, tool in found if tool and tool.needs_subject)
 
     def _definition(self, name: str, use: ToolUse) -> ToolDefinition:
         pinned = self._run.pinned
@@ -104,8 +116,10 @@ class Kit:
                 [pinned[name].fingerprint for name in names if name in pinned],
             )
 
-    def find(self, name: str) -> Binding:
-        run = self._run
+    def find(self, call: Call) -> Binding:
+        run, name = self._run, call.request.name
+        if self._agent.discover and (call.fingerprint or self._is_discovered(name)):
+            return bind_discovered(run, self._agent, call)
         if self._bound_at != run.policy.revision:
             self._bindings, self._bound_at = {}, run.policy.revision
         known = self._bindings.get(name)
@@ -122,6 +136,11 @@ class Kit:
             return Binding(name, _ASK_USER.parameters)
         hint = suggestion(name[:128], [*self._uses, *self._built_in])
         raise OncewardError("unknown_tool", f"There is no tool named {name[:128]!r}.{hint}")
+
+    def _is_discovered(self, name: str) -> bool:
+        return name not in self._uses and (
+            name == CALL or (name not in self._built_in and name != _ASK_USER.name)
+        )
 
     def _bind(self, use: ToolUse) -> Binding:
         run, name, uses = self._run, use.tool_name, [use]

@@ -85,6 +85,7 @@ class Model:
             agent.id,
             task,
             instructions,
+            kit.hidden(),
             cap,
             *(t.SerializeToString() for t in built_in),
         )

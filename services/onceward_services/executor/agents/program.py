@@ -128,8 +128,8 @@ class AgentProgram(Program):
         if not (self.callbacks and await self._is_overruled("before_model_call", history.messages)):
             await model.ask(self.budget)
 
-    def find(self, name: str) -> Binding:
-        return self._kit.find(name)
+    def find(self, call: Call) -> Binding:
+        return self._kit.find(call)
 
     async def screen(self, call: Call, binding: Binding, arguments: dict[str, Any]) -> bool:
         for aid in self._aids:

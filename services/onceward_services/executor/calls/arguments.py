@@ -7,11 +7,14 @@ from typing import Any
 
 import jsonschema_rs
 
+from onceward.ecmascript import stringify
 from onceward.errors import InvalidArgument
 from onceward.ids import sha256
 from onceward.jsonform import parse_json
-from onceward.limits import MAX_ARGUMENT_BYTES, MAX_ARGUMENT_DEPTH
+from onceward.limits import MAX_ARGUMENT_BYTES, MAX_ARGUMENT_DEPTH, MAX_ENVELOPE_BYTES
 
+# From `1e+20` to its 21 digits.
+_MOST_GROWTH = 5
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode
 
 
@@ -25,16 +28,29 @@ def read_arguments(tool: str, source: bytes) -> tuple[dict[str, Any], str]:
         raise _invalid(f"They are not valid JSON: {error}.") from None
     if not isinstance(arguments, dict):
         raise _invalid("They must be a JSON object.")
-    if len(canonical) > MAX_ARGUMENT_BYTES:
-        raise InvalidArgument(
-            "arguments_too_large",
-            f"The arguments are {len(canonical):,} bytes, and the limit is {MAX_ARGUMENT_BYTES:,}.",
-            no_effect=True,
-            details={"actual_bytes": len(canonical), "max_bytes": MAX_ARGUMENT_BYTES},
-        )
     if len(canonical) > 2 * MAX_ARGUMENT_DEPTH and _deeper_than(MAX_ARGUMENT_DEPTH, arguments):
         raise _invalid(f"They are nested more than {MAX_ARGUMENT_DEPTH} levels deep.")
+    if len(canonical) > MAX_ARGUMENT_BYTES // _MOST_GROWTH:
+        _check_size(arguments, len(canonical))
     return arguments, sha256(b"%s\n%s" % (tool.encode(), canonical))
+
+
+def _check_size(arguments: dict[str, Any], size: int) -> None:
+    """The measure is `JSON.stringify`, which differs from our own only in how it writes numbers."""
+    if size <= MAX_ENVELOPE_BYTES:
+        size = len(stringify(arguments, key_order=len).encode())
+    if size > MAX_ARGUMENT_BYTES:
+        raise too_large("arguments", size, MAX_ARGUMENT_BYTES)
+
+
+def too_large(scope: str, size: int, limit: int) -> InvalidArgument:
+    facts = {"actual_bytes": size, "max_bytes": limit}
+    return InvalidArgument(
+        "arguments_too_large",
+        f"The arguments are {size:,} bytes, and the limit is {limit:,}.",
+        no_effect=True,
+        details={"dispatch": "not_dispatched", "limit_scope": scope, **facts},
+    )
 
 
 def check_arguments(schema: bytes, arguments: dict[str, Any]) -> None:

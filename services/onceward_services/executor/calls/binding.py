@@ -45,7 +45,7 @@ class Toolbox(Protocol):
     max_parallel: int
     max_depth: int
 
-    def find(self, name: str) -> Binding:
+    def find(self, call: Call) -> Binding:
         """Raises an OncewardError to refuse the call, or Incompatible to hold the run."""
 
     async def screen(self, call: Call, binding: Binding, arguments: dict[str, Any]) -> bool:

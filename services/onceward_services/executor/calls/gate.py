@@ -13,7 +13,7 @@ from typing import Any
 from onceward.api.executor.v1 import call_pb2, waiting_pb2
 from onceward.api.executor.v1.budget_pb2 import Budget, Spend
 from onceward.api.executor.v1.call_pb2 import Call
-from onceward.api.executor.v1.event_pb2 import CallDispatched, Event
+from onceward.api.executor.v1.event_pb2 import CallDispatched, CallResolved, Event
 from onceward.api.executor.v1.run_pb2 import Target
 from onceward.api.executor.v1.waiting_pb2 import WaitingItem
 from onceward.clock import seconds_of, timestamp
@@ -21,7 +21,7 @@ from onceward.conditions import condition
 from onceward.errors import InvalidArgument, OncewardError
 from onceward.messages import user_message
 from onceward.spec.agents import ApprovalSpec, ToolUse
-from onceward_services.executor.calls import results
+from onceward_services.executor.calls import results, terms
 from onceward_services.executor.calls.arguments import check_arguments, read_arguments
 from onceward_services.executor.calls.binding import Binding, Toolbox
 from onceward_services.executor.calls.reconciling import Inquiry, ask_a_person
@@ -77,7 +77,9 @@ class Gate:
             # Committed for sending, and not by us: whoever held the run may have sent it.
             results.lose(run, call, "The executor stopped during the call")
         try:
-            binding = self._toolbox.find(call.request.name)
+            binding = self._toolbox.find(call)
+            if binding.tool and binding.tool.sensitive and not call.sensitive:
+                run.record(Event(call_resolved=CallResolved(slot=call.slot, sensitive=True)))
             arguments, digest = read_arguments(binding.name, call.request.arguments)
             if call.status != call_pb2.CALL_STATUS_UNKNOWN or self._may_repeat(
                 call, binding, arguments
@@ -113,6 +115,8 @@ class Gate:
     ) -> None:
         run = self._run
         check_arguments(binding.parameters, arguments)
+        if tool := binding.tool:
+            terms.check_call(run, tool, arguments)
         if not await self._toolbox.screen(call, binding, arguments):
             return
         if not (binding.tool or binding.delegate):
@@ -127,6 +131,8 @@ class Gate:
             return
         elif binding.delegate:
             await self._delegate(call, binding.delegate, arguments, digest)
+        elif tool and terms.is_limited(tool) and await terms.is_put_off(run, call, tool):
+            return
         else:
             await budget.reserve(run, self._limits(), _NOTHING if call.attempts else _ONE_CALL)
             deadline = time.time() + SEND_WINDOW
@@ -173,6 +179,8 @@ class Gate:
                 break
         if rule is None:
             return None
+        if binding.tool and binding.tool.approval_prompt:
+            reason = f"{terms.prompt_for(binding.tool, arguments)}\n{reason}"
         return WaitingItem(
             kind=waiting_pb2.WAITING_KIND_APPROVAL,
             digest=digest,

@@ -2,23 +2,18 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
 
 from onceward.api.executor.v1.call_pb2 import Effect
 from onceward.api.executor.v1.definition_pb2 import PinnedTool
 from onceward.ids import sha256
 from onceward.jsonform import enum_value
 from onceward.tools.base import Tool
+from onceward.tools.schemas import without_wording
 from onceward_services.executor.environment import Environment
-
-_WORDING = {"description", "title", "examples", "$comment"}
-# Under these keywords, keys are names of the author's choosing, such as a property `title`.
-_NAMED = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
-_LITERAL = {"const", "default", "enum", "dependentRequired"}
 
 
 def pin(tool: Tool) -> PinnedTool:
-    facts = [tool.name, tool.effect, tool.target, tool.version, _without_wording(tool.parameters)]
+    facts = [tool.name, tool.effect, tool.target, tool.version, without_wording(tool.parameters)]
     return PinnedTool(
         name=tool.name,
         description=tool.description,
@@ -29,42 +24,28 @@ def pin(tool: Tool) -> PinnedTool:
     )
 
 
-def _without_wording(schema: Any) -> Any:
-    if isinstance(schema, list):
-        return [_without_wording(each) for each in schema]
-    if not isinstance(schema, Mapping):
-        return schema
-    bare = {}
-    for keyword, value in schema.items():
-        if keyword in _NAMED and isinstance(value, Mapping):
-            bare[keyword] = {name: _without_wording(each) for name, each in value.items()}
-        elif keyword not in _WORDING:
-            bare[keyword] = value if keyword in _LITERAL else _without_wording(value)
-    return bare
-
-
 class ToolPins:
     """The environment's tools, each pinned once for as long as it stays the same object."""
 
     def __init__(self, environment: Environment) -> None:
-        self._environment = environment
+        self.inventory = environment.tools
         self._pins: dict[str, tuple[Tool, PinnedTool]] = {}
 
     def pin(self, name: str) -> PinnedTool:
-        tool = self._environment.tools[name]
+        tool = self.inventory[name]
         if name not in self._pins or self._pins[name][0] is not tool:
             self._pins[name] = tool, pin(tool)
         return self._pins[name][1]
 
     def matching(self, pinned: PinnedTool) -> Tool | None:
         """The tool of that name, if it still does what it did."""
-        tool = self._environment.tools.get(pinned.name)
+        tool = self.inventory.get(pinned.name)
         return tool if tool and self.pin(pinned.name).fingerprint == pinned.fingerprint else None
 
     def are_current(self, pinned: Mapping[str, PinnedTool]) -> bool:
         """Whether a new run would be given these same tools, wording and all."""
-        tools = self._environment.tools
+        tools = self.inventory
         return all(name in tools and self.pin(name) == each for name, each in pinned.items())
 
     def fingerprints(self) -> list[str]:
-        return [self.pin(name).fingerprint for name in self._environment.tools]
+        return [self.pin(name).fingerprint for name in self.inventory]

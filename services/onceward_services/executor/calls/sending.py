@@ -11,7 +11,7 @@ from onceward.api.executor.v1.event_pb2 import CallFinished, Event
 from onceward.errors import ToolError, Unavailable
 from onceward.ids import sha256
 from onceward.secrets import redact
-from onceward.tools.base import ToolContext
+from onceward.tools.base import OutcomeUnknown, ToolContext
 from onceward.tools.state import State
 from onceward_services.executor.calls import results
 from onceward_services.executor.calls.binding import Binding
@@ -82,6 +82,8 @@ class Attempt(Work):
             result = await tool.invoke(self._arguments, context)
         except ToolError as error:
             finished = self._nothing_happened(redact(str(error)) or "The tool refused the call.")
+        except OutcomeUnknown as error:
+            finished = self._no_answer(redact(str(error)).rstrip("."))
         except BaseException as error:  # Even SystemExit: no tool may stop other runs.
             if isinstance(error, KeyboardInterrupt | GeneratorExit):
                 raise

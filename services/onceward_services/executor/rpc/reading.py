@@ -10,6 +10,7 @@ from onceward.api.executor.v1.event_pb2 import Event
 from onceward.errors import InvalidArgument
 from onceward.limits import MAX_PAGE_BYTES, MAX_PAGE_SIZE
 from onceward.paging import page_size, page_token, read_page_token
+from onceward.tools.sensitive import shown_arguments
 from onceward_services.executor.rpc.access import only_user
 from onceward_services.executor.rpc.base import Methods
 from onceward_services.executor.runs.state import RunState
@@ -69,6 +70,7 @@ class Reading(Methods):
             for index, call in enumerate(calls_in(await self.store.journal.read(key))):
                 if index < skip or not _matches(call, request):
                     continue
+                call.request.arguments = shown_arguments(call)
                 room -= call.ByteSize()
                 if len(response.calls) == size or (response.calls and room < 0):
                     response.next_page_token = page_token(before, index)

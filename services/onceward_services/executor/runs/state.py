@@ -12,6 +12,7 @@ from onceward.api.executor.v1.waiting_pb2 import Decision, WaitingItem
 from onceward.api.provider.v1.message_pb2 import ToolCall
 from onceward.clock import seconds_of
 from onceward.messages import calls_of
+from onceward_services.executor.calls.wrapping import unwrapped
 from onceward_services.executor.runs.account import Account
 from onceward_services.executor.runs.fold import fold, rules_of
 
@@ -103,6 +104,13 @@ class RunState:
             status=call_pb2.CALL_STATUS_PROPOSED,
             propose_time=event.time,
         )
+
+    def on_call_resolved(self, resolved: events.CallResolved, _: Event) -> None:
+        call = self.open_calls[resolved.slot]
+        call.fingerprint = resolved.fingerprint or call.fingerprint
+        call.sensitive = resolved.sensitive or call.sensitive
+        if resolved.unwrap:
+            call.request.name, call.request.arguments = unwrapped(call.request.arguments)
 
     def on_call_dispatched(self, dispatched: events.CallDispatched, _: Event) -> None:
         call = self.open_calls[dispatched.slot]

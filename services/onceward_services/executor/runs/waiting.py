@@ -24,6 +24,7 @@ from onceward.clock import seconds_of, timestamp
 from onceward.secrets import redact
 from onceward.stores.keys import item_id
 from onceward.threads import call_user_code
+from onceward.tools.sensitive import shown_arguments
 from onceward_services.executor.runs.held import HeldRun
 from onceward_services.executor.runs.program import Incompatible
 from onceward_services.executor.runs.work import Work
@@ -86,7 +87,7 @@ class _Announcement(Work):
         self._item = WaitingItem()
         self._item.CopyFrom(item)
         if call := run.state.open_calls.get(item.slot):
-            self._item.arguments = call.request.arguments
+            self._item.arguments = shown_arguments(call)
         self._listeners = listeners
         self._tries = tries
 

@@ -147,6 +147,8 @@ class Call(_message.Message):
     SETTLE_TIME_FIELD_NUMBER: _builtins.int
     RESUME_TIME_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
+    SENSITIVE_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The run that made it."""
     slot: _builtins.str
@@ -161,6 +163,10 @@ class Call(_message.Message):
     """SHA-256 of the tool's name and the canonical arguments. Set once it is dispatched."""
     reason: _builtins.str
     """Why it is unknown or put off."""
+    fingerprint: _builtins.str
+    """For a call of a discovered tool, what that tool did when the call was asked for."""
+    sensitive: _builtins.bool
+    """Logs, listings and notifications should show only the names of its arguments."""
     @_builtins.property
     def request(self) -> _message_pb2.ToolCall:
         """The tool and the arguments."""
@@ -196,10 +202,12 @@ class Call(_message.Message):
         settle_time: _timestamp_pb2.Timestamp | None = ...,
         resume_time: _timestamp_pb2.Timestamp | None = ...,
         reason: _builtins.str | None = ...,
+        fingerprint: _builtins.str | None = ...,
+        sensitive: _builtins.bool | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["propose_time", b"propose_time", "request", b"request", "result", b"result", "resume_time", b"resume_time", "settle_time", b"settle_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "digest", b"digest", "effect", b"effect", "propose_time", b"propose_time", "reason", b"reason", "request", b"request", "result", b"result", "resume_time", b"resume_time", "run_id", b"run_id", "settle_time", b"settle_time", "slot", b"slot", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "digest", b"digest", "effect", b"effect", "fingerprint", b"fingerprint", "propose_time", b"propose_time", "reason", b"reason", "request", b"request", "result", b"result", "resume_time", b"resume_time", "run_id", b"run_id", "sensitive", b"sensitive", "settle_time", b"settle_time", "slot", b"slot", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

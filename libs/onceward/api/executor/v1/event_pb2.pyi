@@ -124,6 +124,7 @@ class Event(_message.Message):
     HISTORY_COMPACTED_FIELD_NUMBER: _builtins.int
     CALLBACK_DECIDED_FIELD_NUMBER: _builtins.int
     LATE_RESULT_IGNORED_FIELD_NUMBER: _builtins.int
+    CALL_RESOLVED_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """Counts from 1 within the run, with no gaps."""
     @_builtins.property
@@ -222,6 +223,10 @@ class Event(_message.Message):
     def late_result_ignored(self) -> Global___CallFinished:
         """A tool returned after its call had been settled in another way. It changes nothing."""
 
+    @_builtins.property
+    def call_resolved(self) -> Global___CallResolved:
+        """A call turned out to be of a discovered tool, or of a sensitive one."""
+
     def __init__(
         self,
         *,
@@ -250,12 +255,13 @@ class Event(_message.Message):
         history_compacted: Global___HistoryCompacted | None = ...,
         callback_decided: Global___CallbackDecided | None = ...,
         late_result_ignored: Global___CallFinished | None = ...,
+        call_resolved: Global___CallResolved | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["call_deferred", b"call_deferred", "call_dispatched", b"call_dispatched", "call_finished", b"call_finished", "call_lost", b"call_lost", "call_proposed", b"call_proposed", "callback_decided", b"callback_decided", "child_finished", b"child_finished", "child_started", b"child_started", "history_compacted", b"history_compacted", "kind", b"kind", "late_result_ignored", b"late_result_ignored", "message_added", b"message_added", "model_failed", b"model_failed", "model_replied", b"model_replied", "model_requested", b"model_requested", "run_claimed", b"run_claimed", "run_finished", b"run_finished", "run_parked", b"run_parked", "run_started", b"run_started", "run_stopping", b"run_stopping", "session_opened", b"session_opened", "time", b"time", "waiting_announced", b"waiting_announced", "waiting_decided", b"waiting_decided", "waiting_opened", b"waiting_opened"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["call_deferred", b"call_deferred", "call_dispatched", b"call_dispatched", "call_finished", b"call_finished", "call_lost", b"call_lost", "call_proposed", b"call_proposed", "call_resolved", b"call_resolved", "callback_decided", b"callback_decided", "child_finished", b"child_finished", "child_started", b"child_started", "history_compacted", b"history_compacted", "kind", b"kind", "late_result_ignored", b"late_result_ignored", "message_added", b"message_added", "model_failed", b"model_failed", "model_replied", b"model_replied", "model_requested", b"model_requested", "run_claimed", b"run_claimed", "run_finished", b"run_finished", "run_parked", b"run_parked", "run_started", b"run_started", "run_stopping", b"run_stopping", "session_opened", b"session_opened", "time", b"time", "waiting_announced", b"waiting_announced", "waiting_decided", b"waiting_decided", "waiting_opened", b"waiting_opened"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_deferred", b"call_deferred", "call_dispatched", b"call_dispatched", "call_finished", b"call_finished", "call_lost", b"call_lost", "call_proposed", b"call_proposed", "callback_decided", b"callback_decided", "child_finished", b"child_finished", "child_started", b"child_started", "history_compacted", b"history_compacted", "kind", b"kind", "late_result_ignored", b"late_result_ignored", "message_added", b"message_added", "model_failed", b"model_failed", "model_replied", b"model_replied", "model_requested", b"model_requested", "run_claimed", b"run_claimed", "run_finished", b"run_finished", "run_parked", b"run_parked", "run_started", b"run_started", "run_stopping", b"run_stopping", "sequence", b"sequence", "session_opened", b"session_opened", "time", b"time", "waiting_announced", b"waiting_announced", "waiting_decided", b"waiting_decided", "waiting_opened", b"waiting_opened"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_deferred", b"call_deferred", "call_dispatched", b"call_dispatched", "call_finished", b"call_finished", "call_lost", b"call_lost", "call_proposed", b"call_proposed", "call_resolved", b"call_resolved", "callback_decided", b"callback_decided", "child_finished", b"child_finished", "child_started", b"child_started", "history_compacted", b"history_compacted", "kind", b"kind", "late_result_ignored", b"late_result_ignored", "message_added", b"message_added", "model_failed", b"model_failed", "model_replied", b"model_replied", "model_requested", b"model_requested", "run_claimed", b"run_claimed", "run_finished", b"run_finished", "run_parked", b"run_parked", "run_started", b"run_started", "run_stopping", b"run_stopping", "sequence", b"sequence", "session_opened", b"session_opened", "time", b"time", "waiting_announced", b"waiting_announced", "waiting_decided", b"waiting_decided", "waiting_opened", b"waiting_opened"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_claimed", "run_parked", "run_stopping", "run_finished", "model_requested", "model_replied", "model_failed", "call_proposed", "call_dispatched", "call_deferred", "call_lost", "call_finished", "waiting_opened", "waiting_decided", "waiting_announced", "child_started", "child_finished", "session_opened", "message_added", "history_compacted", "callback_decided", "late_result_ignored"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_claimed", "run_parked", "run_stopping", "run_finished", "model_requested", "model_replied", "model_failed", "call_proposed", "call_dispatched", "call_deferred", "call_lost", "call_finished", "waiting_opened", "waiting_decided", "waiting_announced", "child_started", "child_finished", "session_opened", "message_added", "history_compacted", "callback_decided", "late_result_ignored", "call_resolved"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -662,6 +668,40 @@ class CallProposed(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CallProposed: _TypeAlias = CallProposed  # noqa: Y015
+
+@_typing.final
+class CallResolved(_message.Message):
+    """What was learnt of a call when its tool was looked up."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SLOT_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
+    UNWRAP_FIELD_NUMBER: _builtins.int
+    SENSITIVE_FIELD_NUMBER: _builtins.int
+    slot: _builtins.str
+    """The call."""
+    fingerprint: _builtins.str
+    """As in Call."""
+    unwrap: _builtins.bool
+    """It was made through `call_tool`. Its `name` and `arguments` are the call's from here on."""
+    sensitive: _builtins.bool
+    """As in Call."""
+    def __init__(
+        self,
+        *,
+        slot: _builtins.str | None = ...,
+        fingerprint: _builtins.str | None = ...,
+        unwrap: _builtins.bool | None = ...,
+        sensitive: _builtins.bool | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprint", b"fingerprint", "sensitive", b"sensitive", "slot", b"slot", "unwrap", b"unwrap"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CallResolved: _TypeAlias = CallResolved  # noqa: Y015
 
 @_typing.final
 class CallDispatched(_message.Message):

@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from onceward.api.executor.v1 import requests_pb2 as onceward_dot_api_dot_executor_dot_v1_dot_requests__pb2
+from onceward.api.executor.v1 import tool_pb2 as onceward_dot_api_dot_executor_dot_v1_dot_tool__pb2
 
 GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
@@ -117,6 +118,21 @@ class ExecutorServiceStub:
                 '/onceward.api.executor.v1.ExecutorService/GetDefinition',
                 request_serializer=onceward_dot_api_dot_executor_dot_v1_dot_requests__pb2.GetDefinitionRequest.SerializeToString,
                 response_deserializer=onceward_dot_api_dot_executor_dot_v1_dot_requests__pb2.GetDefinitionResponse.FromString,
+                _registered_method=True)
+        self.ListTools = channel.unary_unary(
+                '/onceward.api.executor.v1.ExecutorService/ListTools',
+                request_serializer=onceward_dot_api_dot_executor_dot_v1_dot_tool__pb2.ListToolsRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_executor_dot_v1_dot_tool__pb2.ListToolsResponse.FromString,
+                _registered_method=True)
+        self.InvokeTool = channel.unary_unary(
+                '/onceward.api.executor.v1.ExecutorService/InvokeTool',
+                request_serializer=onceward_dot_api_dot_executor_dot_v1_dot_tool__pb2.InvokeToolRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_executor_dot_v1_dot_tool__pb2.InvokeToolResponse.FromString,
+                _registered_method=True)
+        self.GetInvocation = channel.unary_unary(
+                '/onceward.api.executor.v1.ExecutorService/GetInvocation',
+                request_serializer=onceward_dot_api_dot_executor_dot_v1_dot_tool__pb2.GetInvocationRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_executor_dot_v1_dot_tool__pb2.GetInvocationResponse.FromString,
                 _registered_method=True)
 
 
@@ -251,6 +267,30 @@ class ExecutorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListTools(self, request, context):
+        """Lists the tools that the caller may invoke, or that an agent can discover.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def InvokeTool(self, request, context):
+        """Makes one call, as a run of its own, with the approvals, limits and guarantees of any other.
+
+        Repeating a request makes no other call. The same `invocation_id` with other content fails with
+        `run_id_conflict`. Below the operator role, the tool must be in its source's `invocable`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetInvocation(self, request, context):
+        """Returns an invocation as it stands. It never causes a call to be sent.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ExecutorServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -333,6 +373,21 @@ def add_ExecutorServiceServicer_to_server(servicer, server):
                     servicer.GetDefinition,
                     request_deserializer=onceward_dot_api_dot_executor_dot_v1_dot_requests__pb2.GetDefinitionRequest.FromString,
                     response_serializer=onceward_dot_api_dot_executor_dot_v1_dot_requests__pb2.GetDefinitionResponse.SerializeToString,
+            ),
+            'ListTools': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListTools,
+                    request_deserializer=onceward_dot_api_dot_executor_dot_v1_dot_tool__pb2.ListToolsRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_executor_dot_v1_dot_tool__pb2.ListToolsResponse.SerializeToString,
+            ),
+            'InvokeTool': grpc.unary_unary_rpc_method_handler(
+                    servicer.InvokeTool,
+                    request_deserializer=onceward_dot_api_dot_executor_dot_v1_dot_tool__pb2.InvokeToolRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_executor_dot_v1_dot_tool__pb2.InvokeToolResponse.SerializeToString,
+            ),
+            'GetInvocation': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetInvocation,
+                    request_deserializer=onceward_dot_api_dot_executor_dot_v1_dot_tool__pb2.GetInvocationRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_executor_dot_v1_dot_tool__pb2.GetInvocationResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -771,6 +826,87 @@ class ExecutorService:
             '/onceward.api.executor.v1.ExecutorService/GetDefinition',
             onceward_dot_api_dot_executor_dot_v1_dot_requests__pb2.GetDefinitionRequest.SerializeToString,
             onceward_dot_api_dot_executor_dot_v1_dot_requests__pb2.GetDefinitionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListTools(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.executor.v1.ExecutorService/ListTools',
+            onceward_dot_api_dot_executor_dot_v1_dot_tool__pb2.ListToolsRequest.SerializeToString,
+            onceward_dot_api_dot_executor_dot_v1_dot_tool__pb2.ListToolsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def InvokeTool(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.executor.v1.ExecutorService/InvokeTool',
+            onceward_dot_api_dot_executor_dot_v1_dot_tool__pb2.InvokeToolRequest.SerializeToString,
+            onceward_dot_api_dot_executor_dot_v1_dot_tool__pb2.InvokeToolResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetInvocation(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.executor.v1.ExecutorService/GetInvocation',
+            onceward_dot_api_dot_executor_dot_v1_dot_tool__pb2.GetInvocationRequest.SerializeToString,
+            onceward_dot_api_dot_executor_dot_v1_dot_tool__pb2.GetInvocationResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from grpc import aio as _aio
 from onceward.api.executor.v1 import requests_pb2 as _requests_pb2
+from onceward.api.executor.v1 import tool_pb2 as _tool_pb2
 import abc as _abc_1
 import grpc as _grpc
 import sys
@@ -86,6 +87,16 @@ class ExecutorServiceStub:
     """Lists the agents and workflows that the caller can run."""
     GetDefinition: _grpc.UnaryUnaryMultiCallable[_requests_pb2.GetDefinitionRequest, _requests_pb2.GetDefinitionResponse]
     """Returns the definition that a run is pinned to."""
+    ListTools: _grpc.UnaryUnaryMultiCallable[_tool_pb2.ListToolsRequest, _tool_pb2.ListToolsResponse]
+    """Lists the tools that the caller may invoke, or that an agent can discover."""
+    InvokeTool: _grpc.UnaryUnaryMultiCallable[_tool_pb2.InvokeToolRequest, _tool_pb2.InvokeToolResponse]
+    """Makes one call, as a run of its own, with the approvals, limits and guarantees of any other.
+
+    Repeating a request makes no other call. The same `invocation_id` with other content fails with
+    `run_id_conflict`. Below the operator role, the tool must be in its source's `invocable`.
+    """
+    GetInvocation: _grpc.UnaryUnaryMultiCallable[_tool_pb2.GetInvocationRequest, _tool_pb2.GetInvocationResponse]
+    """Returns an invocation as it stands. It never causes a call to be sent."""
 
 @_typing.type_check_only
 class ExecutorServiceAsyncStub(ExecutorServiceStub):
@@ -145,6 +156,16 @@ class ExecutorServiceAsyncStub(ExecutorServiceStub):
     """Lists the agents and workflows that the caller can run."""
     GetDefinition: _aio.UnaryUnaryMultiCallable[_requests_pb2.GetDefinitionRequest, _requests_pb2.GetDefinitionResponse]  # type: ignore[assignment]
     """Returns the definition that a run is pinned to."""
+    ListTools: _aio.UnaryUnaryMultiCallable[_tool_pb2.ListToolsRequest, _tool_pb2.ListToolsResponse]  # type: ignore[assignment]
+    """Lists the tools that the caller may invoke, or that an agent can discover."""
+    InvokeTool: _aio.UnaryUnaryMultiCallable[_tool_pb2.InvokeToolRequest, _tool_pb2.InvokeToolResponse]  # type: ignore[assignment]
+    """Makes one call, as a run of its own, with the approvals, limits and guarantees of any other.
+
+    Repeating a request makes no other call. The same `invocation_id` with other content fails with
+    `run_id_conflict`. Below the operator role, the tool must be in its source's `invocable`.
+    """
+    GetInvocation: _aio.UnaryUnaryMultiCallable[_tool_pb2.GetInvocationRequest, _tool_pb2.GetInvocationResponse]  # type: ignore[assignment]
+    """Returns an invocation as it stands. It never causes a call to be sent."""
 
 class ExecutorServiceServicer(metaclass=_abc_1.ABCMeta):
     """The front door for runs.
@@ -297,5 +318,33 @@ class ExecutorServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_requests_pb2.GetDefinitionResponse, _abc.Awaitable[_requests_pb2.GetDefinitionResponse]]:
         """Returns the definition that a run is pinned to."""
+
+    @_abc_1.abstractmethod
+    def ListTools(
+        self,
+        request: _tool_pb2.ListToolsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tool_pb2.ListToolsResponse, _abc.Awaitable[_tool_pb2.ListToolsResponse]]:
+        """Lists the tools that the caller may invoke, or that an agent can discover."""
+
+    @_abc_1.abstractmethod
+    def InvokeTool(
+        self,
+        request: _tool_pb2.InvokeToolRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tool_pb2.InvokeToolResponse, _abc.Awaitable[_tool_pb2.InvokeToolResponse]]:
+        """Makes one call, as a run of its own, with the approvals, limits and guarantees of any other.
+
+        Repeating a request makes no other call. The same `invocation_id` with other content fails with
+        `run_id_conflict`. Below the operator role, the tool must be in its source's `invocable`.
+        """
+
+    @_abc_1.abstractmethod
+    def GetInvocation(
+        self,
+        request: _tool_pb2.GetInvocationRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tool_pb2.GetInvocationResponse, _abc.Awaitable[_tool_pb2.GetInvocationResponse]]:
+        """Returns an invocation as it stands. It never causes a call to be sent."""
 
 def add_ExecutorServiceServicer_to_server(servicer: ExecutorServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -5,6 +5,7 @@ import warnings
 
 from onceward.api.knowledge.v1 import document_pb2 as onceward_dot_api_dot_knowledge_dot_v1_dot_document__pb2
 from onceward.api.knowledge.v1 import search_pb2 as onceward_dot_api_dot_knowledge_dot_v1_dot_search__pb2
+from onceward.api.knowledge.v1 import tool_pb2 as onceward_dot_api_dot_knowledge_dot_v1_dot_tool__pb2
 
 GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
@@ -81,6 +82,16 @@ class KnowledgeServiceStub:
                 request_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_document__pb2.RemoveBaseRequest.SerializeToString,
                 response_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_document__pb2.RemoveBaseResponse.FromString,
                 _registered_method=True)
+        self.SearchTools = channel.unary_unary(
+                '/onceward.api.knowledge.v1.KnowledgeService/SearchTools',
+                request_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_tool__pb2.SearchToolsRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_tool__pb2.SearchToolsResponse.FromString,
+                _registered_method=True)
+        self.ReadToolGuidance = channel.unary_unary(
+                '/onceward.api.knowledge.v1.KnowledgeService/ReadToolGuidance',
+                request_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_tool__pb2.ReadToolGuidanceRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_tool__pb2.ReadToolGuidanceResponse.FromString,
+                _registered_method=True)
 
 
 class KnowledgeServiceServicer:
@@ -155,6 +166,20 @@ class KnowledgeServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SearchTools(self, request, context):
+        """Ranks the tools that the caller may use.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadToolGuidance(self, request, context):
+        """Returns all that is written about one tool, after checking again that the caller may use it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_KnowledgeServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -202,6 +227,16 @@ def add_KnowledgeServiceServicer_to_server(servicer, server):
                     servicer.RemoveBase,
                     request_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_document__pb2.RemoveBaseRequest.FromString,
                     response_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_document__pb2.RemoveBaseResponse.SerializeToString,
+            ),
+            'SearchTools': grpc.unary_unary_rpc_method_handler(
+                    servicer.SearchTools,
+                    request_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_tool__pb2.SearchToolsRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_tool__pb2.SearchToolsResponse.SerializeToString,
+            ),
+            'ReadToolGuidance': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadToolGuidance,
+                    request_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_tool__pb2.ReadToolGuidanceRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_tool__pb2.ReadToolGuidanceResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -448,6 +483,60 @@ class KnowledgeService:
             '/onceward.api.knowledge.v1.KnowledgeService/RemoveBase',
             onceward_dot_api_dot_knowledge_dot_v1_dot_document__pb2.RemoveBaseRequest.SerializeToString,
             onceward_dot_api_dot_knowledge_dot_v1_dot_document__pb2.RemoveBaseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SearchTools(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.knowledge.v1.KnowledgeService/SearchTools',
+            onceward_dot_api_dot_knowledge_dot_v1_dot_tool__pb2.SearchToolsRequest.SerializeToString,
+            onceward_dot_api_dot_knowledge_dot_v1_dot_tool__pb2.SearchToolsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadToolGuidance(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.knowledge.v1.KnowledgeService/ReadToolGuidance',
+            onceward_dot_api_dot_knowledge_dot_v1_dot_tool__pb2.ReadToolGuidanceRequest.SerializeToString,
+            onceward_dot_api_dot_knowledge_dot_v1_dot_tool__pb2.ReadToolGuidanceResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -7,6 +7,7 @@ from collections import abc as _abc
 from grpc import aio as _aio
 from onceward.api.knowledge.v1 import document_pb2 as _document_pb2
 from onceward.api.knowledge.v1 import search_pb2 as _search_pb2
+from onceward.api.knowledge.v1 import tool_pb2 as _tool_pb2
 import abc as _abc_1
 import grpc as _grpc
 import sys
@@ -59,6 +60,10 @@ class KnowledgeServiceStub:
     """Lists the tenant's bases, by name."""
     RemoveBase: _grpc.UnaryUnaryMultiCallable[_document_pb2.RemoveBaseRequest, _document_pb2.RemoveBaseResponse]
     """Removes a base with all its documents."""
+    SearchTools: _grpc.UnaryUnaryMultiCallable[_tool_pb2.SearchToolsRequest, _tool_pb2.SearchToolsResponse]
+    """Ranks the tools that the caller may use."""
+    ReadToolGuidance: _grpc.UnaryUnaryMultiCallable[_tool_pb2.ReadToolGuidanceRequest, _tool_pb2.ReadToolGuidanceResponse]
+    """Returns all that is written about one tool, after checking again that the caller may use it."""
 
 @_typing.type_check_only
 class KnowledgeServiceAsyncStub(KnowledgeServiceStub):
@@ -90,6 +95,10 @@ class KnowledgeServiceAsyncStub(KnowledgeServiceStub):
     """Lists the tenant's bases, by name."""
     RemoveBase: _aio.UnaryUnaryMultiCallable[_document_pb2.RemoveBaseRequest, _document_pb2.RemoveBaseResponse]  # type: ignore[assignment]
     """Removes a base with all its documents."""
+    SearchTools: _aio.UnaryUnaryMultiCallable[_tool_pb2.SearchToolsRequest, _tool_pb2.SearchToolsResponse]  # type: ignore[assignment]
+    """Ranks the tools that the caller may use."""
+    ReadToolGuidance: _aio.UnaryUnaryMultiCallable[_tool_pb2.ReadToolGuidanceRequest, _tool_pb2.ReadToolGuidanceResponse]  # type: ignore[assignment]
+    """Returns all that is written about one tool, after checking again that the caller may use it."""
 
 class KnowledgeServiceServicer(metaclass=_abc_1.ABCMeta):
     """Hints first, text on demand. What it returns is reference material, and grants nothing."""
@@ -172,5 +181,21 @@ class KnowledgeServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_document_pb2.RemoveBaseResponse, _abc.Awaitable[_document_pb2.RemoveBaseResponse]]:
         """Removes a base with all its documents."""
+
+    @_abc_1.abstractmethod
+    def SearchTools(
+        self,
+        request: _tool_pb2.SearchToolsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tool_pb2.SearchToolsResponse, _abc.Awaitable[_tool_pb2.SearchToolsResponse]]:
+        """Ranks the tools that the caller may use."""
+
+    @_abc_1.abstractmethod
+    def ReadToolGuidance(
+        self,
+        request: _tool_pb2.ReadToolGuidanceRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tool_pb2.ReadToolGuidanceResponse, _abc.Awaitable[_tool_pb2.ReadToolGuidanceResponse]]:
+        """Returns all that is written about one tool, after checking again that the caller may use it."""
 
 def add_KnowledgeServiceServicer_to_server(servicer: KnowledgeServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

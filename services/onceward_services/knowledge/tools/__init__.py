@@ -1,0 +1,1 @@
+"""Tool discovery: a few candidates first, guidance on demand."""
