@@ -1,7 +1,16 @@
 """Between seconds as floats, and protobuf's Timestamp and Duration."""
 
+import time
+
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.timestamp_pb2 import Timestamp
+
+DAY = 86_400
+
+
+def today() -> int:
+    """Days since 1970, by UTC."""
+    return int(time.time() // DAY)
 
 
 def timestamp(seconds: float) -> Timestamp:
@@ -12,6 +21,6 @@ def duration(seconds: float) -> Duration:
     return Duration(seconds=int(seconds), nanos=int(seconds % 1 * 1e9))
 
 
-def seconds_of(time: Timestamp | Duration) -> float:
+def seconds_of(value: Timestamp | Duration) -> float:
     """Zero for a field that is not set."""
-    return time.seconds + time.nanos / 1e9
+    return value.seconds + value.nanos / 1e9

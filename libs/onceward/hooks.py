@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import pluggy
 
 if TYPE_CHECKING:
+    from onceward.authentication import AuthenticatorFactory
     from onceward.callbacks import CallbackFactory, CriterionFactory
     from onceward.coordination import CoordinatorFactory
     from onceward.documents import EmbedderFactory, Loader
@@ -68,3 +69,8 @@ def onceward_loaders() -> Mapping[str, Loader]:
 @hookspec
 def onceward_embedders() -> Mapping[str, EmbedderFactory]:
     """Embedders, by their `type` in a spec, which is also their name with default options."""
+
+
+@hookspec
+def onceward_authenticators() -> Mapping[str, AuthenticatorFactory]:
+    """Ways to tell who holds a bearer token, by their name in ONCEWARD_AUTHENTICATORS."""

@@ -1,12 +1,13 @@
 """Settings. Each is read from the variable `ONCEWARD_` plus its name in capitals."""
 
 import os
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
 
 from onceward.errors import InvalidArgument
-from onceward.identity import DEFAULT
+from onceward.identity import DEFAULT, TENANT_PATTERN
 from onceward.jsonform import parse_json
 
 PREFIX = "ONCEWARD_"
@@ -23,10 +24,24 @@ class StaticToken(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     token: SecretStr = Field(min_length=16)
-    tenant: str = Field(DEFAULT, pattern=r"^[A-Za-z0-9._-]{1,64}$")
+    tenant: str = Field(DEFAULT, pattern=TENANT_PATTERN)
     user: str = Field(DEFAULT, min_length=1, max_length=256)
     role: Literal["caller", "approver", "operator"] = "caller"
     act_as: bool = False
+
+
+class TenantLimits(BaseModel):
+    """What a tenant may use. Zero means no limit."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    requests_per_second: float = Field(0, ge=0)
+    max_active_runs: int = Field(0, ge=0, lt=2**63)
+    max_tokens_per_day: int = Field(0, ge=0, lt=2**63)
+    max_cost_usd_per_day: float = Field(0, ge=0)
+
+
+_UNLIMITED = TenantLimits()
 
 
 class Settings(BaseModel):
@@ -44,6 +59,11 @@ class Settings(BaseModel):
         None, description="The server that commands and clients talk to. Unset, they run embedded."
     )
     token: SecretStr | None = Field(None, description="The token that they send to it.")
+    tenant: str | None = Field(
+        None,
+        pattern=TENANT_PATTERN,
+        description="The tenant that they act for when embedded, or with the service token.",
+    )
     tokens: Annotated[tuple[StaticToken, ...], _FromJson] = Field(
         (), description="A JSON list of the tokens that a server accepts."
     )
@@ -51,6 +71,21 @@ class Settings(BaseModel):
         None,
         min_length=16,
         description="The token that services send to, and accept from, each other.",
+    )
+    other_service_token: SecretStr | None = Field(
+        None, min_length=16, description="A second one that they accept, while it is replaced."
+    )
+    authenticators: Annotated[tuple[str, ...], _FromCommas] = Field(
+        ("stored",), description="The plugins that a server asks, in order, about other tokens."
+    )
+    tls_cert: Path | None = Field(None, description="This process's certificate chain, in PEM.")
+    tls_key: Path | None = Field(None, description="Its private key.")
+    tls_ca: Path | None = Field(None, description="The authority that servers must be signed by.")
+    tls_client_ca: Path | None = Field(
+        None, description="Has a server demand client certificates from this authority."
+    )
+    limits: Annotated[dict[str, TenantLimits], _FromJson] = Field(
+        {}, description="A JSON object of limits by tenant. `*` stands for those not named."
     )
     executor_address: str | None = Field(None, description="The executor, where it runs apart.")
     provider_address: str | None = Field(None, description="The provider, where it runs apart.")
@@ -66,6 +101,29 @@ class Settings(BaseModel):
     drain_timeout: float = Field(
         25, ge=0, description="Seconds that a stopping server gives to calls under way."
     )
+    connection_age: float = Field(
+        60, ge=0.1, le=86_400, description="Seconds until a client is asked to look for replicas."
+    )
+    retention_days: float | None = Field(
+        None, gt=0, description="Has servers delete finished runs and idle sessions of this age."
+    )
+    audit_retention_days: float | None = Field(
+        None, gt=0, description="Has servers delete audit records of this age."
+    )
+    log_format: Literal["text", "json"] = Field("text", description="`text` or `json`.")
+    log_level: Literal["debug", "info", "warning", "error"] = Field(
+        "info", description="The least that a server logs."
+    )
+    metrics: bool = Field(False, description="Serves `/metrics` at the address of `--monitor`.")
+    otlp_endpoint: str | None = Field(
+        None,
+        pattern=r"^https?://",
+        repr=False,
+        description="The OTLP/HTTP collector that gets traces, such as `http://collector:4318`.",
+    )
+    trace_content: bool = Field(
+        False, description="Puts inputs, replies, arguments and results into traces."
+    )
     reference_ttl: float = Field(
         300, gt=0, le=86_400, description="Seconds for which a search's references can be read."
     )
@@ -73,6 +131,17 @@ class Settings(BaseModel):
         None,
         description="If set, the only distributions whose plugins load, beside Onceward's own.",
     )
+
+    def limits_of(self, tenant: str) -> TenantLimits:
+        return self.limits.get(tenant) or self.limits.get("*") or _UNLIMITED
+
+    def model_post_init(self, _: Any) -> None:
+        if bool(self.tls_cert) != bool(self.tls_key) or (self.tls_client_ca and not self.tls_cert):
+            raise InvalidArgument(
+                "invalid_setting",
+                "ONCEWARD_TLS_CERT and ONCEWARD_TLS_KEY go together, and ONCEWARD_TLS_CLIENT_CA "
+                "needs both.",
+            )
 
     @classmethod
     def from_environment(cls, **overrides: Any) -> Self:

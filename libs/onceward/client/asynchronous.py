@@ -30,6 +30,7 @@ from onceward.settings import Settings
 
 if TYPE_CHECKING:
     from onceward.callbacks import Callback
+    from onceward.client.admin import AsyncAdmin
     from onceward.client.graphs import AsyncGraphs
     from onceward.client.knowledge import AsyncKnowledge
     from onceward.client.tools import AsyncTools
@@ -119,6 +120,12 @@ class AsyncClient:
         from onceward.client.tools import AsyncTools
 
         return AsyncTools(self)
+
+    @property
+    def admin(self) -> "AsyncAdmin":
+        from onceward.client.admin import AsyncAdmin
+
+        return AsyncAdmin(self)
 
     def as_user(self, user: str) -> Self:
         """The same connection, acting for another user. A server allows it to `act_as` tokens."""

@@ -8,6 +8,7 @@ from onceward.client.asynchronous import AsyncClient
 from onceward.client.portal import Blocking, Portal, blocking, iterating
 
 if TYPE_CHECKING:
+    from onceward.client.admin import Admin
     from onceward.client.graphs import Graphs
     from onceward.client.knowledge import Knowledge
     from onceward.client.tools import Tools
@@ -57,6 +58,12 @@ class Client(Blocking[AsyncClient]):
         from onceward.client.tools import Tools
 
         return Tools(self._inner.tools, self._portal)
+
+    @property
+    def admin(self) -> "Admin":
+        from onceward.client.admin import Admin
+
+        return Admin(self._inner.admin, self._portal)
 
     def as_user(self, user: str) -> Self:
         other = copy.copy(self)

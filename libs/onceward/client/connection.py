@@ -7,6 +7,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from onceward.api.common.v1.identity_pb2 import Identity
 from onceward.rpc.transport import Transport
 from onceward.settings import Settings
 
@@ -40,9 +41,10 @@ def connect(setup: Setup) -> AbstractAsyncContextManager[Transport]:
 @asynccontextmanager
 async def _remote(address: str, settings: Settings) -> AsyncIterator[Transport]:
     from onceward.rpc.remote import RemoteTransport
+    from onceward.rpc.tls import channel_credentials
 
-    transport = RemoteTransport(address, settings.token)
+    transport = RemoteTransport(address, settings.token, channel_credentials(settings))
     try:
-        yield transport
+        yield transport.acting_as(Identity(tenant=settings.tenant))
     finally:
         await transport.close()

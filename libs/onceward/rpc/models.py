@@ -5,8 +5,6 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
-from pydantic import SecretStr
-
 from onceward.api.provider.v1.completion_pb2 import Completion, ModelInfo, ModelSetup
 from onceward.api.provider.v1.message_pb2 import Message
 from onceward.api.provider.v1.service_pb2 import DescribeModelRequest, DescribeModelResponse, Prompt
@@ -28,8 +26,8 @@ PATIENCE_SECONDS = 5.0
 class _Channel:
     """Streams to the replicas that the address named when this was made."""
 
-    def __init__(self, address: str, token: SecretStr | None) -> None:
-        self.transport = RemoteTransport(address, token)
+    def __init__(self, transport: RemoteTransport) -> None:
+        self.transport = transport
         self.expires = time.monotonic() + CHANNEL_SECONDS
         self.described: dict[bytes, ModelInfo] = {}
         self.streams: list[Stream] = []
@@ -60,9 +58,9 @@ class _Channel:
 
 
 class RemoteModels:
-    def __init__(self, address: str, token: SecretStr | None = None) -> None:
-        self._address, self._token = address, token
-        self._channel = _Channel(address, token)
+    def __init__(self, connect: Callable[[], RemoteTransport]) -> None:
+        self._connect = connect
+        self._channel = _Channel(connect())
         self._retiring: set[asyncio.Task[None]] = set()
 
     async def describe(self, setup: ModelSetup) -> ModelInfo:
@@ -91,7 +89,7 @@ class RemoteModels:
             task = asyncio.create_task(self._channel.retire())
             self._retiring.add(task)
             task.add_done_callback(self._retiring.discard)
-            self._channel = _Channel(self._address, self._token)
+            self._channel = _Channel(self._connect())
         return self._channel
 
 

@@ -19,6 +19,8 @@ SIZE_OPTIONS = [
     ("grpc.max_receive_message_length", MAX_RPC_BYTES),
     ("grpc.max_send_message_length", -1),
 ]
+SERVICE_HEADER = "onceward-service"
+"""Marks a service's calls, for a server that needs no tokens. Any other ignores it."""
 _DETAILS = "grpc-status-details-bin"
 # Clients drop a call whose trailers pass 8 KiB, and the message is in them three times.
 _MAX_MESSAGE_BYTES = 1200
@@ -53,6 +55,7 @@ def identity_headers(identity: Identity) -> Metadata:
     values = {
         "onceward-tenant": identity.tenant,
         "onceward-user": quote(identity.user),
+        "onceward-token-id": quote(identity.token_id),
         "onceward-roles": ",".join(short_name(Role.DESCRIPTOR, role) for role in identity.roles),
     }
     return tuple((name, value) for name, value in values.items() if value)
@@ -65,5 +68,6 @@ def identity_from_headers(headers: Mapping[str, str]) -> Identity:
     return Identity(
         tenant=headers.get("onceward-tenant", ""),
         user=unquote(headers.get("onceward-user", "")),
+        token_id=unquote(headers.get("onceward-token-id", "")),
         roles=[roles.get(name, 0) for name in asked.split(",")] if asked else [],
     )

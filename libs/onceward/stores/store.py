@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from onceward.coordination import Leases
+from onceward.migrations import Digests
 from onceward.stores.journal import Journal
 from onceward.stores.memory import StateStore, TurnStore
 from onceward.stores.rates import RateStore
 from onceward.stores.runs import DefinitionStore, RunIndex
 
 if TYPE_CHECKING:
+    from onceward.stores.admin import AuditStore, Eraser, TokenStore, UsageStore
     from onceward.stores.documents import DocumentStore
     from onceward.stores.graphs import GraphStore
 
@@ -25,6 +28,15 @@ class Schema(Protocol):
 
     async def upgrade(self) -> list[str]:
         """Applies pending migrations and returns their names. Safe to run twice at once."""
+
+    def known(self) -> Digests:
+        """The migrations that this version has. Without any, a server is never ready."""
+
+    async def applied(self) -> Digests:
+        """Those that the database has had, as it says now."""
+
+    async def back_up(self, target: Path) -> None:
+        """Copies a local database as of one moment. For another, raises and says what does."""
 
 
 class Store(Protocol):
@@ -46,6 +58,14 @@ class Store(Protocol):
     def documents(self) -> "DocumentStore": ...
     @property
     def graphs(self) -> "GraphStore": ...
+    @property
+    def tokens(self) -> "TokenStore": ...
+    @property
+    def audit(self) -> "AuditStore": ...
+    @property
+    def usage(self) -> "UsageStore": ...
+    @property
+    def eraser(self) -> "Eraser": ...
     @property
     def leases(self) -> Leases: ...
 

@@ -7,6 +7,7 @@ PostgreSQL on the event loop, so a whole transaction costs one hop, not one per 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
@@ -65,8 +66,8 @@ class Database(ABC):
     def lock_schema(self, connection: sa.Connection) -> None:
         """Keeps other migrations out until this transaction ends."""
 
-    async def back_up(self, label: str) -> None:  # noqa: B027
-        """Copies a local database aside. A shared one is its operator's to back up."""
+    def copy_to(self, target: Path) -> None:  # noqa: B027
+        """Copies what a local database has committed. It blocks, so call it from within work."""
 
     @abstractmethod
     async def close(self) -> None: ...

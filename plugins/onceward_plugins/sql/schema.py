@@ -1,28 +1,46 @@
 """Checks and upgrades the schema. Alembic is imported only when there is something to migrate."""
 
+from functools import cache
 from pathlib import Path
 
 import sqlalchemy as sa
 
-from onceward.errors import FailedPrecondition
+from onceward.errors import FailedPrecondition, InvalidArgument
+from onceward.migrations import Digests, compare, migration_digest
 from onceward_plugins.sql.database import Database
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 
+# Alembic keeps only the name of the latest migration. This keeps the digest of each.
+_ledger = sa.Table(
+    "onceward_migrations",
+    sa.MetaData(),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("sha256", sa.Text, nullable=False),
+)
 
-def revisions() -> list[str]:
+
+@cache
+def shipped() -> Digests:
     """A migration's revision is the name of its file, and they apply in that order."""
-    return sorted(path.stem for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
+    files = sorted((MIGRATIONS / "versions").glob("[0-9]*.py"))
+    return {path.stem: migration_digest(path.read_bytes()) for path in files}
 
 
 class SqlSchema:
     def __init__(self, database: Database) -> None:
         self._database = database
 
+    def known(self) -> Digests:
+        return shipped()
+
+    async def applied(self) -> Digests:
+        return await self._database.read(_applied)
+
     async def prepare(self, *, server: bool) -> None:
-        if not (pending := await self._database.read(self._pending)):
+        if not (pending := await self._database.read(_pending)):
             return
-        empty = pending == revisions()
+        empty = pending == list(shipped())
         if not (self._database.is_local or (empty and not server)):
             state = "has no Onceward tables" if empty else "is from an older Onceward"
             raise FailedPrecondition(
@@ -32,31 +50,41 @@ class SqlSchema:
         await self.upgrade()
 
     async def upgrade(self) -> list[str]:
-        pending = await self._database.read(self._pending)
-        if pending and pending != revisions():
-            await self._database.back_up(f"before-{pending[0]}")
-        return await self._database.write(self._migrate) if pending else []
+        return await self._database.write(self._migrate)
+
+    async def back_up(self, target: Path) -> None:
+        if not self._database.is_local:
+            raise InvalidArgument("not_sqlite", "Back PostgreSQL up with pg_dump.")
+        if target.exists():
+            raise InvalidArgument("file_exists", f"{target} exists. Choose another name.")
+        await self._database.read(lambda _: self._database.copy_to(target))
 
     def _migrate(self, connection: sa.Connection) -> list[str]:
         self._database.lock_schema(connection)
-        pending = self._pending(connection)
+        if not (pending := _pending(connection)):
+            return []
+        # Under the lock, or a second upgrade could overwrite the backup with the new schema.
+        if self._database.is_local and pending != list(shipped()):
+            self._database.copy_to(Path(f"{self._database.name}.before-{pending[0]}.backup"))
 
         from alembic import command, config
 
         settings = config.Config(attributes={"connection": connection})
         settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         command.upgrade(settings, "head")
+        _ledger.create(connection, checkfirst=True)
+        rows = [{"name": name, "sha256": shipped()[name]} for name in pending]
+        connection.execute(_ledger.insert(), rows)
         return pending
 
-    def _pending(self, connection: sa.Connection) -> list[str]:
-        known = revisions()
-        if not sa.inspect(connection).has_table("onceward_version"):
-            return known
-        current = connection.scalar(sa.text("SELECT version_num FROM onceward_version"))
-        if current not in known:
-            raise FailedPrecondition(
-                "schema_too_new",
-                f"The database {self._database.name} is at migration {current}, which this "
-                "Onceward does not know. Use the newer Onceward that wrote it.",
-            )
-        return known[known.index(current) + 1 :]
+
+def _applied(connection: sa.Connection) -> Digests:
+    if not sa.inspect(connection).has_table(_ledger.name):
+        return {}
+    return {row.name: row.sha256 for row in connection.execute(sa.select(_ledger))}
+
+
+def _pending(connection: sa.Connection) -> list[str]:
+    drift = compare(shipped(), _applied(connection))
+    drift.require_compatible()
+    return drift.pending

@@ -108,12 +108,10 @@ class Sqlite(Database):
     def lock_schema(self, connection: sa.Connection) -> None:
         """Every write transaction is already alone."""
 
-    async def back_up(self, label: str) -> None:
-        def copy(connection: sa.Connection) -> None:
-            with closing(sqlite3.connect(f"{self._path}.{label}.backup")) as target:
-                connection.connection.backup(target)
-
-        await self.read(copy)
+    def copy_to(self, target: Path) -> None:
+        target.touch(mode=0o600)
+        with closing(self._connect()) as source, closing(sqlite3.connect(target)) as copy:
+            source.backup(copy)
 
     async def close(self) -> None:
         def finish() -> None:

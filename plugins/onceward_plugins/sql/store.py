@@ -13,6 +13,7 @@ from onceward_plugins.sql.runs import SqlRunIndex
 from onceward_plugins.sql.schema import SqlSchema
 
 if TYPE_CHECKING:
+    from onceward.stores.admin import AuditStore, Eraser, TokenStore, UsageStore
     from onceward.stores.documents import DocumentStore
     from onceward.stores.graphs import GraphStore
 
@@ -40,3 +41,27 @@ class SqlStore:
         from onceward_plugins.sql.graphs import SqlGraphs
 
         return SqlGraphs(self._database)
+
+    @cached_property
+    def tokens(self) -> "TokenStore":
+        from onceward_plugins.sql.access import SqlTokens
+
+        return SqlTokens(self._database)
+
+    @cached_property
+    def audit(self) -> "AuditStore":
+        from onceward_plugins.sql.access import SqlAudit
+
+        return SqlAudit(self._database)
+
+    @cached_property
+    def usage(self) -> "UsageStore":
+        from onceward_plugins.sql.usage import SqlUsage
+
+        return SqlUsage(self._database)
+
+    @cached_property
+    def eraser(self) -> "Eraser":
+        from onceward_plugins.sql.erasure import SqlEraser
+
+        return SqlEraser(self._database)

@@ -1,6 +1,5 @@
 """What all commands share: running, printing, and turning errors into one line and an exit code."""
 
-import logging
 import sys
 from collections.abc import Coroutine, Sequence
 from datetime import UTC
@@ -16,6 +15,7 @@ from onceward_services.cli.terminal import print_json as print_json
 from onceward_services.cli.terminal import printable as printable
 from onceward_services.cli.terminal import say as say
 from onceward_services.cli.terminal import show as show
+from onceward_services.host.logs import TextFormatter, log_with
 
 DONE, FAILED, BAD_USAGE, SUSPENDED, INTERRUPTED = 0, 1, 2, 3, 130
 
@@ -42,7 +42,7 @@ def execute(
     command: Coroutine[Any, Any, int | None], *, as_json: bool = False, **on_error: Any
 ) -> NoReturn:
     """Runs a command and exits with its code. `on_error` adds keys to the JSON of an error."""
-    logging.basicConfig(format="%(message)s")
+    log_with(TextFormatter())
     try:
         code = eventloop.run(command) or DONE
     except OncewardError as error:

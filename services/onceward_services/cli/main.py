@@ -23,7 +23,13 @@ COMMANDS = {
     "graph": ("graph:app", "Check, evaluate and route workflow graphs."),
     "knowledge": ("knowledge:app", "Add documents to knowledge bases, and search them."),
     "serve": ("serve:app", "Serve over gRPC."),
-    "db": ("db:app", "Upgrade the database."),
+    "status": ("status:app", "Show health, executors and the tenant's usage."),
+    "tokens": ("tokens:app", "Create, list and revoke API tokens."),
+    "audit": ("audit:app", "List who decided and changed what."),
+    "erase": ("erase:erase_app", "Delete a run, a session or a user."),
+    "prune": ("erase:prune_app", "Delete old runs and sessions."),
+    "db": ("db:app", "Upgrade, back up and restore the database."),
+    "doctor": ("doctor:app", "Check the setup, or plan an upgrade."),
     "demo": ("demo:app", "Kill an agent in the middle of a refund, and see it made once."),
 }
 

@@ -4,11 +4,10 @@ import os
 import secrets
 import socket
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 from functools import cache
 
-from onceward import hooks
-from onceward.coordination import Coordinator, Dispatch, Leases, Signals
+from onceward.coordination import Dispatch, Leases, Signals
 from onceward_services.executor.catalog import Catalog
 from onceward_services.executor.cluster.alone import LocalDispatch, NoSignals
 from onceward_services.executor.cluster.courier import Courier
@@ -30,10 +29,7 @@ async def start(host: Host) -> Executor:
     backends: dict[str, Leases] = {_SQL: store.leases}
     dispatch: Dispatch = LocalDispatch()
     signals: Signals = NoSignals()
-    if settings.redis_url:
-        coordinator = await host.stack.enter_async_context(
-            _open_coordinator(host, settings.redis_url)
-        )
+    if coordinator := await host.coordinator():
         backends[_REDIS], signals = coordinator.leases, coordinator.signals
         if host.is_server:
             dispatch = coordinator.dispatch
@@ -41,7 +37,7 @@ async def start(host: Host) -> Executor:
     @asynccontextmanager
     async def own_leases() -> AsyncIterator[Leases]:
         opening = (
-            _open_coordinator(host, settings.redis_url) if settings.redis_url else host.open_store()
+            host.open_coordinator(settings.redis_url) if settings.redis_url else host.open_store()
         )
         async with opening as opened:
             yield opened.leases
@@ -68,8 +64,3 @@ async def start(host: Host) -> Executor:
     )
     await worker.start()
     return Executor(runtime, worker)
-
-
-def _open_coordinator(host: Host, url: str) -> AbstractAsyncContextManager[Coordinator]:
-    scheme = url.partition("://")[0].lower() if "://" in url else "no scheme"
-    return host.plugins.get(hooks.onceward_coordinators, scheme, "ONCEWARD_REDIS_URL scheme")(url)

@@ -1,22 +1,27 @@
 """A process that runs some or all of the services."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import cached_property
 from importlib import import_module
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from google.protobuf.message import Message
 
 from onceward import hooks
 from onceward.client.connection import Setup
-from onceward.identity import local_identity, service_identity
+from onceward.coordination import Coordinator
+from onceward.identity import DEFAULT, local_identity, service_identity
 from onceward.plugins import Plugins
 from onceward.rpc.transport import Transport
 from onceward.stores.store import Store
+from onceward_services.host.audit import audited
 from onceward_services.host.local import LocalTransport
 from onceward_services.host.methods import Method, bind
+
+if TYPE_CHECKING:
+    from onceward.rpc.remote import RemoteTransport
 
 T = TypeVar("T")
 
@@ -25,19 +30,31 @@ SERVICES = ("provider", "router", "knowledge", "executor")
 
 They are in the order of starting: each comes after those that it calls.
 """
+_SERVED_WITH = {"admin": "executor"}
+"""APIs that have a module here too, but no process of their own."""
+
+
+def apis_of(services: Iterable[str]) -> list[str]:
+    """All that a process serves when it runs these services."""
+    own = list(services)
+    return [*own, *(api for api, service in _SERVED_WITH.items() if service in own)]
 
 
 class Host:
     """Starts each part when it is first needed, and closes them in reverse order."""
 
-    def __init__(self, setup: Setup, *, server: bool) -> None:
+    def __init__(self, setup: Setup, *, server: bool, serving: Sequence[str] = SERVICES) -> None:
         self.setup = setup
         self.settings = setup.settings
         self.is_server = server
+        self.serving = serving
+        self.started = False
+        """Whether a server has begun to take requests."""
         self.stack = AsyncExitStack()
         self.draining = asyncio.Event()
         """Set when a server has been asked to stop."""
         self._parts: dict[str, Any] = {}
+        self._remotes: dict[str, RemoteTransport] = {}
         self._starting: dict[str, asyncio.Lock] = {}
         self._methods: dict[type[Message], Method] = {}
 
@@ -68,6 +85,25 @@ class Host:
         scheme = url.partition("://")[0].partition("+")[0].lower() if "://" in url else "no scheme"
         return self.plugins.get(hooks.onceward_stores, scheme, "ONCEWARD_DATABASE_URL scheme")(url)
 
+    @property
+    def has_store(self) -> bool:
+        """False for the provider alone, and for a process that calls on others for everything."""
+        in_process = {service for service in SERVICES if not self.address_of(service)}
+        return list(self.serving) != ["provider"] and bool(in_process - {"provider"})
+
+    def open_coordinator(self, url: str) -> AbstractAsyncContextManager[Coordinator]:
+        scheme = url.partition("://")[0].lower() if "://" in url else "no scheme"
+        return self.plugins.get(hooks.onceward_coordinators, scheme, "ONCEWARD_REDIS_URL scheme")(
+            url
+        )
+
+    async def coordinator(self) -> Coordinator | None:
+        if not (url := self.settings.redis_url):
+            return None
+        return await self.once(
+            "coordinator", lambda: self.stack.enter_async_context(self.open_coordinator(url))
+        )
+
     async def store(self) -> Store:
         async def start() -> Store:
             store = await self.stack.enter_async_context(self.open_store())
@@ -79,10 +115,16 @@ class Host:
     async def core(self, service: str) -> Any:
         async def start() -> Any:
             core = await import_module(f"{__package__}.{service}").start(self)
-            self._methods |= {method.response: method for method in bind(service, core)}
+            for method in bind(service, core):
+                self._methods[method.response] = (
+                    audited(method, self.store) if method.audited else method
+                )
             return core
 
         return await self.once(service, start)
+
+    async def methods(self, service: str) -> list[Method]:
+        return [self._methods[each.response] for each in bind(service, await self.core(service))]
 
     async def method(self, response: type[Message]) -> Method:
         if response not in self._methods:
@@ -94,18 +136,30 @@ class Host:
 
     def address_of(self, service: str) -> str | None:
         """Where a service runs, or None if it runs in this process."""
-        address: str | None = getattr(self.settings, f"{service}_address")
+        address: str | None = getattr(
+            self.settings, f"{_SERVED_WITH.get(service, service)}_address"
+        )
         return address
 
     def transport(self, service: str) -> Transport:
         """How one service reaches another. Use `acting_as` to pass on the caller's identity."""
         if not (address := self.address_of(service)):
             return LocalTransport(self.method, service_identity())
-        from onceward.rpc.remote import RemoteTransport
+        return self.remote(address)
 
-        remote = RemoteTransport(address, self.settings.service_token)
-        self.stack.push_async_callback(remote.close)
-        return remote
+    def remote(self, address: str) -> "RemoteTransport":
+        """The connection to an address that this process shares, and closes."""
+        if address not in self._remotes:
+            self._remotes[address] = self.connect(address)
+            self.stack.push_async_callback(self._remotes[address].close)
+        return self._remotes[address]
+
+    def connect(self, address: str) -> "RemoteTransport":
+        from onceward.rpc.remote import RemoteTransport
+        from onceward.rpc.tls import channel_credentials
+
+        tls = channel_credentials(self.settings)
+        return RemoteTransport(address, self.settings.service_token, tls, service=True)
 
 
 @asynccontextmanager
@@ -116,4 +170,4 @@ async def embed(setup: Setup) -> AsyncIterator[Transport]:
             from onceward_services.host.environment import environment
 
             await environment(host)  # All of a spec's faults show here, not at the first call.
-        yield LocalTransport(host.method, local_identity())
+        yield LocalTransport(host.method, local_identity(setup.settings.tenant or DEFAULT))

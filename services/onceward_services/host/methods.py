@@ -12,7 +12,7 @@ from typing import Any
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
-from onceward.api.common.v1.identity_pb2 import Identity, Role, required_role
+from onceward.api.common.v1.identity_pb2 import Identity, Role, audited, required_role
 from onceward.identity import require_role
 from onceward.jsonform import snake_case
 
@@ -25,6 +25,7 @@ class Method:
     streams_requests: bool
     streams_responses: bool
     role: Role.ValueType
+    audited: bool
     handler: Callable[[Identity, Any], Any]
 
     def invoke(self, caller: Identity, request: Any) -> Any:
@@ -54,6 +55,7 @@ def bind(service: str, core: object) -> list[Method]:
                 rpc.client_streaming,
                 rpc.server_streaming,
                 role,
+                rpc.GetOptions().Extensions[audited],
                 handler,
             )
         )

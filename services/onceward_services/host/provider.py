@@ -29,7 +29,7 @@ async def models(host: Host) -> Models:
             return core
         from onceward.rpc.models import RemoteModels
 
-        remote = RemoteModels(address, host.settings.service_token)
+        remote = RemoteModels(lambda: host.connect(address))
         host.stack.push_async_callback(remote.close)
         return remote
 

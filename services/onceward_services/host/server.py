@@ -2,19 +2,25 @@
 
 import asyncio
 import ipaddress
+import logging
 import socket
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from onceward.errors import FailedPrecondition, InvalidArgument
+from onceward.rpc.tls import server_credentials
 from onceward.rpc.wire import SIZE_OPTIONS
-from onceward_services.host.host import Host
-from onceward_services.host.methods import bind, contract
-from onceward_services.host.servicer import handlers
-from onceward_services.host.tokens import Tokens
+from onceward_services.host.health import readiness
+from onceward_services.host.host import Host, apis_of
+from onceward_services.host.methods import contract
+from onceward_services.host.servicer import Servicer
+from onceward_services.host.tokens import tokens
+
+log = logging.getLogger("onceward.server")
 
 _OPTIONS = [
     *SIZE_OPTIONS,
@@ -31,18 +37,23 @@ async def serve(
     host: Host, services: Sequence[str], listen: str, on_ready: Callable[[str], None]
 ) -> None:
     """Serves until `host.draining` is set. `on_ready` gets the address, with the port it chose."""
-    tokens = Tokens(host.settings)
-    check_listen_address(listen, protected=tokens.required)
-    server = grpc.aio.server(options=_OPTIONS)
-    port = server.add_insecure_port(listen)
+    servicer = Servicer(await tokens(host))
+    check_listen_address(listen, protected=await servicer.tokens.required())
+    # A client that is asked to reconnect looks the name up again, and so finds new replicas.
+    # Calls under way stay on the old connection until they end.
+    age = ("grpc.max_connection_age_ms", int(host.settings.connection_age * 1000))
+    server = grpc.aio.server(options=[*_OPTIONS, age])
+    if credentials := server_credentials(host.settings):
+        port = server.add_secure_port(listen, credentials)
+    else:
+        port = server.add_insecure_port(listen)
 
-    names = [contract(service).full_name for service in services]
-    for service, name in zip(services, names, strict=True):
-        server.add_generic_rpc_handlers(
-            [handlers(name, bind(service, await host.core(service)), tokens)]
-        )
-    checks = health.aio.HealthServicer()
-    for name in names:
+    checks, names = _Health(host), []
+    for api in apis_of(services):
+        if host.draining.is_set():  # The host hands over any runs that it has recovered so far.
+            return
+        names.append(name := contract(api).full_name)
+        server.add_generic_rpc_handlers([servicer.handlers(name, await host.methods(api))])
         await checks.set(name, health_pb2.HealthCheckResponse.SERVING)
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     reflection.enable_server_reflection(
@@ -50,15 +61,31 @@ async def serve(
     )
 
     await server.start()
+    host.started = True
     on_ready(f"{listen.rpartition(':')[0]}:{port}")
     try:
         await host.draining.wait()
+        log.info("Draining, for at most %g seconds.", host.settings.drain_timeout)
     finally:
         await checks.enter_graceful_shutdown()
         stopping = [server.stop(host.settings.drain_timeout)]
         if "executor" in services:
             stopping.append((await host.core("executor")).drain())
         await asyncio.gather(*stopping)
+
+
+class _Health(health.aio.HealthServicer):  # type: ignore[misc]
+    """gRPC's standard check, which gives the same answer as `/health/ready`."""
+
+    def __init__(self, host: Host) -> None:
+        super().__init__()
+        self._host = host
+
+    async def Check(self, request: Any, context: Any) -> Any:
+        response = await super().Check(request, context)
+        if not all(check.ok for check in await readiness(self._host)):
+            response.status = health_pb2.HealthCheckResponse.NOT_SERVING
+        return response
 
 
 def check_listen_address(listen: str, *, protected: bool) -> None:
@@ -74,12 +101,13 @@ def check_listen_address(listen: str, *, protected: bool) -> None:
             raise InvalidArgument(
                 "tokens_required",
                 f"Refusing to listen on {listen} without tokens, since anyone who can reach it "
-                "could run agents. Set ONCEWARD_TOKENS, or listen on 127.0.0.1.",
+                "could run agents. Make one with `onceward tokens create`, set ONCEWARD_TOKENS, "
+                "or listen on 127.0.0.1.",
             )
         # gRPC would only say that it failed, after several lines of its own log.
         socket.create_server(found[0][4], family=found[0][0]).close()
     except OSError as error:
         reason = (error.strerror or str(error)).partition(" (while")[0]
         raise FailedPrecondition(
-            "cannot_listen", f"Cannot listen on {listen}: {reason}. Choose another with --listen."
+            "cannot_listen", f"Cannot listen on {listen}: {reason}. Choose another."
         ) from None

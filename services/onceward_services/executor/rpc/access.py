@@ -5,13 +5,13 @@ import re
 from onceward.api.common.v1.identity_pb2 import ROLE_APPROVER, Identity
 from onceward.api.executor.v1.run_pb2 import Run
 from onceward.errors import InvalidArgument, NotFound
+from onceward.identity import check_name as check_name
 from onceward.identity import has_role
 from onceward.ids import uuid7
 from onceward.stores.keys import run_key
 from onceward.stores.runs import RunIndex
 
 _CHOSEN_ID = re.compile(r"[A-Za-z0-9._-]{1,128}")
-_MAX_NAME = 256
 
 
 def new_run_id(chosen: str) -> str:
@@ -20,13 +20,6 @@ def new_run_id(chosen: str) -> str:
             "invalid_request", "A run id has 1 to 128 letters, digits, '.', '_' or '-'."
         )
     return chosen or uuid7()
-
-
-def check_name(what: str, name: str) -> None:
-    if len(name) > _MAX_NAME or not name.isprintable():
-        raise InvalidArgument(
-            "invalid_request", f"{what} has at most {_MAX_NAME} printable characters."
-        )
 
 
 def only_user(caller: Identity) -> str:

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import descriptor_pb2 as google_dot_protobuf_dot_descriptor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%onceward/api/common/v1/identity.proto\x12\x16onceward.api.common.v1\x1a google/protobuf/descriptor.proto\"e\n\x08Identity\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0c\n\x04user\x18\x02 \x01(\t\x12+\n\x05roles\x18\x03 \x03(\x0e\x32\x1c.onceward.api.common.v1.Role\x12\x0e\n\x06\x61\x63t_as\x18\x04 \x01(\x08*e\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bROLE_CALLER\x10\x01\x12\x11\n\rROLE_APPROVER\x10\x02\x12\x11\n\rROLE_OPERATOR\x10\x03\x12\x10\n\x0cROLE_SERVICE\x10\x04:U\n\rrequired_role\x12\x1e.google.protobuf.MethodOptions\x18\xb9\x8e\x03 \x01(\x0e\x32\x1c.onceward.api.common.v1.RoleBT\n\x16onceward.api.common.v1P\x01Z\x1fonceward/api/common/v1;commonv1\xaa\x02\x16Onceward.Api.Common.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%onceward/api/common/v1/identity.proto\x12\x16onceward.api.common.v1\x1a google/protobuf/descriptor.proto\"w\n\x08Identity\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0c\n\x04user\x18\x02 \x01(\t\x12+\n\x05roles\x18\x03 \x03(\x0e\x32\x1c.onceward.api.common.v1.Role\x12\x0e\n\x06\x61\x63t_as\x18\x04 \x01(\x08\x12\x10\n\x08token_id\x18\x05 \x01(\t*e\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bROLE_CALLER\x10\x01\x12\x11\n\rROLE_APPROVER\x10\x02\x12\x11\n\rROLE_OPERATOR\x10\x03\x12\x10\n\x0cROLE_SERVICE\x10\x04:U\n\rrequired_role\x12\x1e.google.protobuf.MethodOptions\x18\xb9\x8e\x03 \x01(\x0e\x32\x1c.onceward.api.common.v1.Role:1\n\x07\x61udited\x12\x1e.google.protobuf.MethodOptions\x18\xba\x8e\x03 \x01(\x08\x42T\n\x16onceward.api.common.v1P\x01Z\x1fonceward/api/common/v1;commonv1\xaa\x02\x16Onceward.Api.Common.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,8 +33,8 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'onceward.api.common.v1.iden
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\026onceward.api.common.v1P\001Z\037onceward/api/common/v1;commonv1\252\002\026Onceward.Api.Common.V1'
-  _globals['_ROLE']._serialized_start=202
-  _globals['_ROLE']._serialized_end=303
+  _globals['_ROLE']._serialized_start=220
+  _globals['_ROLE']._serialized_end=321
   _globals['_IDENTITY']._serialized_start=99
-  _globals['_IDENTITY']._serialized_end=200
+  _globals['_IDENTITY']._serialized_end=218
 # @@protoc_insertion_point(module_scope)

@@ -67,12 +67,15 @@ class Identity(_message.Message):
     USER_FIELD_NUMBER: _builtins.int
     ROLES_FIELD_NUMBER: _builtins.int
     ACT_AS_FIELD_NUMBER: _builtins.int
+    TOKEN_ID_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     """No tenant sees or affects another's data."""
     user: _builtins.str
     """Owns runs and sessions."""
     act_as: _builtins.bool
     """Whether the holder may name another user of its tenant."""
+    token_id: _builtins.str
+    """Names the token in the audit trail. It is no secret."""
     @_builtins.property
     def roles(self) -> _containers.RepeatedScalarFieldContainer[Global___Role.ValueType]:
         """What the holder may do."""
@@ -84,15 +87,19 @@ class Identity(_message.Message):
         user: _builtins.str | None = ...,
         roles: _abc.Iterable[Global___Role.ValueType] | None = ...,
         act_as: _builtins.bool | None = ...,
+        token_id: _builtins.str | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["act_as", b"act_as", "roles", b"roles", "tenant", b"tenant", "user", b"user"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["act_as", b"act_as", "roles", b"roles", "tenant", b"tenant", "token_id", b"token_id", "user", b"user"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Identity: _TypeAlias = Identity  # noqa: Y015
 
 REQUIRED_ROLE_FIELD_NUMBER: _builtins.int
+AUDITED_FIELD_NUMBER: _builtins.int
 required_role: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, Global___Role.ValueType]
 """The least role that may call this method. A server refuses to start with a method that has none."""
+audited: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, _builtins.bool]
+"""Whether each call goes into the audit trail. For unary methods that decide or change something."""

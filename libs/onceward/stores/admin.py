@@ -1,0 +1,87 @@
+"""Tokens, the audit trail, tenants' usage, and deleting. Any method may raise Unavailable."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
+
+from onceward.api.admin.v1.access_pb2 import AuditRecord, ListAuditRecordsRequest, Token
+from onceward.api.admin.v1.operations_pb2 import Removed
+from onceward.api.executor.v1.budget_pb2 import Spend
+from onceward.ids import sha256
+
+
+def pseudonym(tenant: str, user: str) -> str:
+    """What stands for an erased user in the records that must outlive the user's data."""
+    return f"erased-{sha256(f'{tenant}/{user}')[:12]}"
+
+
+class TokenStore(Protocol):
+    """A token is never deleted, so that a server that has needed tokens always will."""
+
+    async def add(self, digest: str, token: Token) -> None: ...
+
+    async def find(self, digest: str) -> Token | None: ...
+
+    async def page(self, tenant: str, size: int, token: str) -> tuple[list[Token], str]:
+        """Newest first, and the next page's token."""
+
+    async def revoke(self, tenant: str, token_id: str) -> Token | None: ...
+
+    async def any_ever(self) -> bool:
+        """Whether any tenant has a token, good or not."""
+
+
+class AuditStore(Protocol):
+    async def put(self, tenant: str, record: AuditRecord) -> None:
+        """Adds a record, or replaces the one with its id."""
+
+    async def page(
+        self, tenant: str, request: ListAuditRecordsRequest
+    ) -> tuple[list[AuditRecord], str]: ...
+
+    async def prune(self, before: float) -> None:
+        """Deletes every tenant's older records."""
+
+
+class Load(NamedTuple):
+    """A tenant's runs that need an executor."""
+
+    held: dict[str, int]
+    """By executor."""
+    queued: int
+
+    @property
+    def active(self) -> int:
+        return sum(self.held.values()) + self.queued
+
+
+class UsageStore(Protocol):
+    async def load(self, tenant: str) -> Load: ...
+
+    async def add_spend(self, day: int, by_tenant: Mapping[str, Spend]) -> None:
+        """`day` counts from 1970, by UTC."""
+
+    async def spend(self, day: int) -> dict[str, Spend]:
+        """Tokens and cost, by tenant."""
+
+    async def unfinished_runs(self) -> list[str]:
+        """Keys of every tenant's runs that have not ended, at any depth."""
+
+
+class Eraser(Protocol):
+    """Deletes in batches, each run whole, so that what is cut off can simply be asked for again.
+
+    The erasing methods raise FailedPrecondition `runs_unfinished` rather than delete under a run.
+    """
+
+    async def erase_run(self, tenant: str, run_id: str) -> Removed: ...
+
+    async def erase_session(self, tenant: str, user: str, session_id: str) -> Removed: ...
+
+    async def erase_user(self, tenant: str, user: str) -> Removed:
+        """Also revokes the user's tokens. They and the audit trail keep only a `pseudonym`."""
+
+    async def prune(self, tenant: str, before: float) -> Removed:
+        """Deletes runs that ended, and idle sessions that were last used, before that time."""
+
+    async def tenants(self) -> list[str]:
+        """Those that may have something to prune."""

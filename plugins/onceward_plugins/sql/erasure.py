@@ -1,0 +1,157 @@
+"""Deleting runs, sessions and users."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import sqlalchemy as sa
+
+from onceward.api.admin.v1.operations_pb2 import Removed
+from onceward.api.executor.v1.memory_pb2 import Turn
+from onceward.errors import FailedPrecondition
+from onceward.stores.keys import root_key, run_id_of, run_key
+from onceward_plugins.sql import ownership
+from onceward_plugins.sql.access import forget_user
+from onceward_plugins.sql.changes import raise_policy_revision
+from onceward_plugins.sql.database import Database
+from onceward_plugins.sql.rows import below, unfinished
+from onceward_plugins.sql.tables import runs, sessions, state, turns
+
+Condition = sa.ColumnElement[bool]
+
+_BATCH = 200
+"""Trees or sessions to a transaction. On SQLite, every commit of a run waits for it."""
+_MAX_PARAMETERS = 10_000
+_is_root = runs.c.parent.is_(None)
+
+
+class SqlEraser:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def erase_run(self, tenant: str, run_id: str) -> Removed:
+        key, removed = run_key(tenant, run_id), Removed()
+        await self._require_ended(runs.c.key == key)
+        # First, since only the run says whose memory to look in.
+        await self._database.write(partial(_forget_turns, key=key, removed=removed))
+        await self._delete_runs(removed, runs.c.key == key)
+        return removed
+
+    async def erase_session(self, tenant: str, user: str, session_id: str) -> Removed:
+        place = {"tenant": tenant, "user_id": user, "session_id": session_id}
+        return await self._erase(ownership.named_session_tables(), place)
+
+    async def erase_user(self, tenant: str, user: str) -> Removed:
+        removed = await self._erase(ownership.user_tables(), {"tenant": tenant, "user_id": user})
+        await self._database.write(partial(forget_user, tenant=tenant, user=user))
+        return removed
+
+    async def prune(self, tenant: str, before: float) -> Removed:
+        removed = Removed()
+        old = runs.c.created_at < before, runs.c.finished_at < before
+        await self._delete_runs(removed, runs.c.tenant == tenant, *old)
+        await self._delete_sessions(
+            removed, sessions.c.tenant == tenant, sessions.c.used_at < before
+        )
+        return removed
+
+    async def tenants(self) -> list[str]:
+        query = sa.select(runs.c.tenant).distinct().union(sa.select(sessions.c.tenant).distinct())
+        return [row[0] for row in await self._database.rows(query)]
+
+    async def _erase(self, tables: Sequence[sa.Table], place: dict[str, str]) -> Removed:
+        def matching(table: sa.Table) -> list[Condition]:
+            return [table.c[name] == value for name, value in place.items()]
+
+        def delete_rest(connection: sa.Connection) -> None:
+            for table in tables:
+                removed.rows += connection.execute(table.delete().where(*matching(table))).rowcount
+            # Executors keep corrections by this revision.
+            raise_policy_revision(connection, place["tenant"])
+
+        removed = Removed()
+        await self._require_ended(*matching(runs))
+        await self._delete_runs(removed, *matching(runs))
+        await self._delete_sessions(removed, *matching(sessions))
+        await self._require_ended(*matching(runs))  # One may have been started meanwhile.
+        await self._database.write(delete_rest)
+        return removed
+
+    async def _require_ended(self, *which: Condition) -> None:
+        query = sa.select(runs.c.key).where(*which, _is_root, unfinished).limit(5)
+        if ids := [run_id_of(row.key) for row in await self._database.rows(query)]:
+            raise FailedPrecondition(
+                "runs_unfinished",
+                f"Some runs have not ended, such as {', '.join(ids)}. Wait for them, or stop "
+                "them with `onceward runs cancel`, and erase again.",
+                details={"run_ids": " ".join(ids)},
+            )
+
+    async def _delete_runs(self, removed: Removed, *which: Condition) -> None:
+        query = sa.select(runs.c.created_at, runs.c.key).where(*which, _is_root, ~unfinished)
+        await self._in_batches(query, partial(_delete_trees, removed=removed))
+
+    async def _delete_sessions(self, removed: Removed, *which: Condition) -> None:
+        query = sa.select(sessions.c.key).where(*which)
+        await self._in_batches(query, partial(_delete_idle_sessions, which=which, removed=removed))
+
+    async def _in_batches(
+        self, query: sa.Select[*tuple[Any, ...]], delete: Callable[..., None]
+    ) -> None:
+        """Goes through a query once, in the order of its columns, of which one is `key`."""
+        order = list(query.selected_columns)
+        batch = query = query.order_by(*order).limit(_BATCH)
+        while rows := await self._database.rows(batch):
+            await self._database.write(partial(delete, keys=[row.key for row in rows]))
+            batch = query.where(sa.tuple_(*order) > tuple(rows[-1]))
+
+
+def _delete_trees(connection: sa.Connection, keys: list[str], removed: Removed) -> None:
+    root = runs.alias("root")
+    descendants = sa.select(runs.c.key).join(root, below(runs.c.key, root.c.key))
+    found = [*keys, *connection.scalars(descendants.where(root.c.key.in_(keys)))]
+    removed.runs += len(found)
+    for start in range(0, len(found), _MAX_PARAMETERS):
+        some = found[start : start + _MAX_PARAMETERS]
+        for column in [runs.c.key, *ownership.run_columns()]:
+            removed.rows += connection.execute(
+                column.table.delete().where(column.in_(some))
+            ).rowcount
+
+
+def _delete_idle_sessions(
+    connection: sa.Connection, keys: list[str], which: Sequence[Condition], removed: Removed
+) -> None:
+    # A run that joins a session holds this lock, so either it is seen here or it starts afresh.
+    locked = sa.select(sessions.c.key, sessions.c.tenant).where(sessions.c.key.in_(keys), *which)
+    tenants = dict(connection.execute(locked.order_by(sessions.c.key).with_for_update()).all())
+    busy = sa.select(runs.c.session).where(runs.c.session.in_(keys), unfinished)
+    if not (idle := list(tenants.keys() - set(connection.scalars(busy)))):
+        return
+    for table in ownership.session_tables():
+        rows = table.delete().where(table.c.session.in_(idle))
+        if table is state:  # Its index begins with the tenant.
+            rows = rows.where(state.c.tenant == tenants[idle[0]])
+        removed.rows += connection.execute(rows).rowcount
+    removed.rows += connection.execute(sessions.delete().where(sessions.c.key.in_(idle))).rowcount
+    removed.sessions += len(idle)
+
+
+def _forget_turns(connection: sa.Connection, key: str, removed: Removed) -> None:
+    """Deletes what is remembered of a run's tree, and a session that was only the run's own."""
+    owner = sa.select(runs.c.tenant, runs.c.user_id, runs.c.session_id).filter_by(key=key)
+    if (run := connection.execute(owner).first()) is None:
+        return
+    theirs = sa.select(sessions.c.key).filter_by(
+        tenant=run.tenant, user_id=run.user_id, session_id=run.session_id or ""
+    )
+    remembered = connection.execute(sa.select(turns).where(turns.c.session.in_(theirs)))
+    places = [
+        {"session": row.session, "agent": row.agent, "position": row.position}
+        for row in remembered
+        if root_key(Turn.FromString(row.turn).run_id) == run_id_of(key)
+    ]
+    for place in places:
+        removed.rows += connection.execute(turns.delete().filter_by(**place)).rowcount
+    if not run.session_id:
+        _delete_idle_sessions(connection, [place["session"] for place in places], (), removed)

@@ -1,0 +1,1 @@
+"""Administration: tokens, the audit trail, health, usage and deleting. Served with the executor."""

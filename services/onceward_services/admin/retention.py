@@ -1,0 +1,28 @@
+"""Deletes what is older than the operator wants to keep."""
+
+import logging
+import time
+
+from onceward.clock import DAY
+from onceward.settings import Settings
+from onceward.stores.store import Store
+
+log = logging.getLogger("onceward.retention")
+
+PERIOD = 3600.0
+
+
+async def apply_retention(settings: Settings, store: Store) -> None:
+    """Every replica does this. Whichever comes second finds nothing left."""
+    if days := settings.retention_days:
+        for tenant in await store.eraser.tenants():
+            removed = await store.eraser.prune(tenant, time.time() - days * DAY)
+            if removed.rows:
+                log.info(
+                    "Deleted %d runs and %d sessions of tenant %s.",
+                    removed.runs,
+                    removed.sessions,
+                    tenant,
+                )
+    if days := settings.audit_retention_days:
+        await store.audit.prune(time.time() - days * DAY)
