@@ -153,7 +153,7 @@ async def test_an_outage_is_never_an_empty_result():
         async with AsyncClient(database_url=database.url()) as client:
             await client.knowledge.put("b", POLICIES)
             assert not (await client.knowledge.search("b", "zebra")).hits
-            database.stop()
+            database.kill()
             with pytest.raises(Unavailable) as raised:
                 await client.knowledge.search("b", "zebra")
     assert raised.value.kind == "knowledge_unavailable"

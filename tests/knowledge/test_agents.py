@@ -23,7 +23,9 @@ class Model:
     async def respond(self, setup, history):
         self.tools = [tool.name for tool in setup.tools]
         self.system_prompt = setup.system_prompt
-        self.results = [part.tool_result.text for m in history for part in m.parts if part.tool_result.name]
+        self.results = [
+            part.tool_result.text for m in history for part in m.parts if part.tool_result.name
+        ]
         self.sent.append("\n".join([*map(text_of, history), *self.results]))
         reply = self.replies.pop(0)
         return await reply() if callable(reply) else reply

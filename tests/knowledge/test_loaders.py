@@ -93,7 +93,12 @@ def test_records_however_they_were_saved(name, content):
         ("a.jsonl", "[" * 100_000, "a.jsonl, line 1", "recursion"),
         ("a.jsonl", '{"text": "x"}', "a.jsonl, line 1", "no `_id`"),
         ("a.jsonl", '{"_id": "1", "body": "x"}', "a.jsonl, line 1", "needs a `text`"),
-        ("a.jsonl", '{"_id": "1", "text": "", "audience": "a"}', "a.jsonl, line 1", "list of users"),
+        (
+            "a.jsonl",
+            '{"_id": "1", "text": "", "audience": "a"}',
+            "a.jsonl, line 1",
+            "list of users",
+        ),
         ("a.csv", "id,text\n1,a,b", "a.csv, line 2", "more cells"),
     ],
     ids=lambda value: str(value)[:20],
@@ -109,7 +114,9 @@ def test_a_docx_that_unpacks_to_too_much_is_refused():
     assert "over 64 MiB" in rejected.reason
 
 
-@given(st.text(st.characters(exclude_categories=["Cs", "Cc"]), min_size=1).map(str.strip).filter(bool))
+@given(
+    st.text(st.characters(exclude_categories=["Cs", "Cc"]), min_size=1).map(str.strip).filter(bool)
+)
 def test_any_quoted_cell_survives(text):
     quoted = text.replace('"', '""')
     assert loaded("a.csv", f'id,text\n1,"{quoted}"\n') == [doc("1", text)]

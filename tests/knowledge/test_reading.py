@@ -126,7 +126,9 @@ async def test_capabilities_state_the_limits(client):
     assert {".pdf", ".docx", ".md"} <= set(offered.file_suffixes)
 
 
-PIECES = st.sampled_from(["\n", "\n\n", "\n# Head\n", ". ", " ", "。", "文" * 300, "é" * 999, "word"])
+PIECES = st.sampled_from(
+    ["\n", "\n\n", "\n# Head\n", ". ", " ", "。", "文" * 300, "é" * 999, "word"]
+)
 
 
 @given(st.lists(PIECES | st.text(), max_size=60).map("".join))

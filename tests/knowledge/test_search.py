@@ -114,7 +114,9 @@ async def test_audiences_filter_before_ranking_and_hidden_text_moves_no_score(cl
 
 
 async def test_several_bases_rank_as_if_they_were_one(local):
-    documents = [doc(f"d{n:02}", f"wing {'lift ' * (n % 7)} w{n} " * (1 + n // 7)) for n in range(30)]
+    documents = [
+        doc(f"d{n:02}", f"wing {'lift ' * (n % 7)} w{n} " * (1 + n // 7)) for n in range(30)
+    ]
     await local.knowledge.put("all", documents)
     await local.knowledge.put("a", documents[:4])
     await local.knowledge.put("b", documents[4:])
@@ -128,7 +130,10 @@ async def test_several_bases_rank_as_if_they_were_one(local):
 async def test_an_index_that_followed_many_edits_agrees_with_a_new_one(url):
     async with AsyncClient(database_url=url) as old, AsyncClient(database_url=url) as new:
         for edit in range(8):
-            texts = [doc(str(n), f"wing w{n * edit % 17} {'lift ' * (n % 5)} e{edit}") for n in range(300)]
+            texts = [
+                doc(str(n), f"wing w{n * edit % 17} {'lift ' * (n % 5)} e{edit}")
+                for n in range(300)
+            ]
             await old.knowledge.put("b", texts[edit:])
             await old.knowledge.remove("b", str(edit + 20))
             followed = await old.knowledge.search("b", "w3 lift", limit=50)

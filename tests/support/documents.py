@@ -22,7 +22,9 @@ POLICIES = [
 
 def manual(paragraphs):
     """About 900 bytes a paragraph, each with a word of its own: `part0`, `part1` and so on."""
-    return "".join(f"This is part{n}. {'Ünïcode 文字 filler. ' * 35}\n\n" for n in range(paragraphs))
+    return "".join(
+        f"This is part{n}. {'Ünïcode 文字 filler. ' * 35}\n\n" for n in range(paragraphs)
+    )
 
 
 def ids(found):
