@@ -98,7 +98,9 @@ async def store_with_vectors(url, corpus):
     typical *= DIMENSIONS**0.5 / np.linalg.norm(typical)
     random, lines = np.random.default_rng(3), corpus.read_text().splitlines()
     async with open_store(url) as store:
-        base = await store.documents.ensure_base("default", "large", "local", DEFAULT_MODEL)
+        base = await store.documents.ensure_base(
+            "default", "large", "local", DEFAULT_MODEL, DIMENSIONS
+        )
         for start in range(0, len(lines), 1000):
             batch = [prepared(json.loads(line)) for line in lines[start : start + 1000]]
             await store.documents.write(base.id, batch, {})

@@ -196,7 +196,11 @@ providers:
       - Within 14 days [1].
   q: {driver: scripted, replies: [Hello]}
 agents:
-  - {id: clerk, provider: p, model: m, ask_user: true, knowledge: {bases: [shop], delivery: on_demand}}
+  - id: clerk
+    provider: p
+    model: m
+    ask_user: true
+    knowledge: {bases: [shop], delivery: on_demand}
   - {id: plain, provider: q, model: m}
 """
 

@@ -16,7 +16,9 @@ async def test_hybrid_search_finds_by_meaning_and_leaves_out_the_unrelated_and_t
         await knowledge.put("b", [doc("long", manual(9)), *POLICIES], embedder="thesaurus")
         await knowledge.put("b", [doc("secret", "Refunds", users=["ann"])])
         assert ids(await knowledge.search("b", "reimbursement")) == ["refunds"]
-        assert ids(await client.as_user("ann").knowledge.search("b", "reimbursement"))[0] == "secret"
+        assert (
+            ids(await client.as_user("ann").knowledge.search("b", "reimbursement"))[0] == "secret"
+        )
         assert ids(await knowledge.search("b", "part7")) == ["long"]
         assert ids(await knowledge.search("b", "zebra")) == []
         await knowledge.remove("b", "refunds")

@@ -137,7 +137,7 @@ def test_passages_tile_any_text_and_excerpts_are_literal(text):
     assert "".join(passages) == text
     for passage in passages:
         assert len(passage.encode()) <= MAX_PASSAGE_BYTES
-        summary = excerpt(passage, "", query_terms("word"))
+        summary = excerpt(passage, "", query_terms("word"), 200)
         assert summary in passage
         assert len(summary) <= 200
 

@@ -22,7 +22,7 @@ async def test_no_match_is_an_empty_success_and_a_missing_base_is_an_error(clien
     await client.knowledge.put("shop", POLICIES)
     found = await client.knowledge.search("shop", "what is the zebra")
     assert (ids(found), found.status) == ([], search_pb2.SEARCH_STATUS_OK)
-    with pytest.raises(NotFound, match="no knowledge base 'shpo'. Did you mean 'shop'"):
+    with pytest.raises(NotFound, match=r"no knowledge base 'shpo'\. Did you mean 'shop'"):
         await client.knowledge.search(["shop", "shpo"], "refund")
 
 
@@ -39,7 +39,7 @@ async def test_no_match_is_an_empty_success_and_a_missing_base_is_an_error(clien
         ("cre\u0300me", "fr"),
         ("strasse", "de"),
         ("lodz", "pl"),
-        ("ВОЗВРАТ", "ru"),
+        ("ДЕНЬГИ", "ru"),
         ("वापसी", "hi"),
         ("ERR-4012", "code"),
         ("order_total", "code"),
@@ -56,7 +56,7 @@ async def test_scripts_accents_and_codes(local, query, expected):
         "fr": "Un café crème, s'il vous plaît.",
         "de": "Die Straße ist gesperrt.",
         "pl": "Magazyn: Łódź",
-        "ru": "Возврат денег",
+        "ru": "Деньги вернут",
         "hi": "धन वापसी नीति",
         "code": "ERR-4012 means the order_total is wrong.",
         "it": "Ask IT for a laptop.",
@@ -75,12 +75,13 @@ async def test_the_cap_of_three_binds_only_hints(client):
 
 
 async def test_hints_that_overflow_are_dropped_and_it_says_so(local):
-    documents = [doc(f"{n}{'x' * 900}", "退款" * 300, "退" * 300) for n in range(3)]
+    documents = [doc(f"{n}{'x' * 1000}", "退款" * 300, "退" * 300) for n in range(3)]
     await local.knowledge.put("b", documents)
     found = await local.knowledge.search("b", "退款", view="hints")
     assert (len(found.hits), found.truncated) == (2, True)
     assert found.ByteSize() <= 4096
-    assert (len(found.hits[0].title), len(found.hits[0].summary)) == (100, 200)
+    assert (len(found.hits[0].title), len(found.hits[0].summary)) == (100, 60)
+    assert len((await local.knowledge.search("b", "退款")).hits[0].summary) == 200
 
 
 async def test_a_long_document_counts_once_except_among_passages(local):

@@ -16,6 +16,7 @@ class Base(NamedTuple):
     embedder: str
     model: str
     """What the embedder stood for when it was first used."""
+    dimensions: int
     sequence: int
     """Rises with each change, in the order of commits."""
 
@@ -71,7 +72,9 @@ class DocumentStore(Protocol):
     async def bases(self, tenant: str, names: Sequence[str]) -> list[Base]:
         """Those that exist, by name."""
 
-    async def ensure_base(self, tenant: str, name: str, embedder: str, model: str) -> Base:
+    async def ensure_base(
+        self, tenant: str, name: str, embedder: str, model: str, dimensions: int
+    ) -> Base:
         """Makes the base if need be, and gives it the embedder unless it has one."""
 
     async def summaries(self, tenant: str) -> list[BaseInfo]: ...

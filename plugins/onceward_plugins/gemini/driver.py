@@ -2,10 +2,12 @@
 
 import os
 import re
+from collections.abc import Sequence
 from urllib.parse import quote, urlsplit
 
 from onceward.api.provider.v1.completion_pb2 import ModelSetup
 from onceward.driverkit.driver import HttpDriver
+from onceward.driverkit.encoding import dumps
 from onceward.driverkit.options import read_settings
 from onceward.driverkit.wire import Wire
 from onceward.drivers import Provider
@@ -39,6 +41,22 @@ class GeminiDriver(HttpDriver):
         return ContentsWire(setup, self.origin(wire, setup))
 
     def url(self, setup: ModelSetup) -> str:
+        return self.below(f"{self._path_of(setup.model)}:streamGenerateContent", query="alt=sse")
+
+    async def embed(self, model: str, texts: Sequence[str]) -> Sequence[Sequence[float]]:
+        if self.settings.vertex:
+            raise InvalidArgument("no_embeddings", "Embeddings need the Gemini API, not Vertex AI.")
+        self.require_credentials()
+        name = f"models/{model.removeprefix('models/')}"
+        requests = [{"model": name, "content": {"parts": [{"text": text}]}} for text in texts]
+        return await self.endpoint.fetch(
+            self.below(f"{self._path_of(model)}:batchEmbedContents"),
+            await self.headers(),
+            dumps({"requests": requests}),
+            lambda answer: [list(map(float, each["values"])) for each in answer["embeddings"]],
+        )
+
+    def _path_of(self, model: str) -> str:
         base, steps = urlsplit(self.base_url).path.rstrip("/"), []
         if not base:
             steps.append("v1" if self.settings.vertex else "v1beta")
@@ -47,10 +65,9 @@ class GeminiDriver(HttpDriver):
                 steps += ["projects", self._project, "locations", self._location]
                 steps += ["publishers", "google"]
             steps.append("models")
-        steps.append(setup.model.removeprefix("models/"))
+        steps.append(model.removeprefix("models/"))
         # Each step is quoted whole, so that no model's name can lead to another of Google's APIs.
-        path = "".join(f"/{quote(step, safe='@')}" for step in steps)
-        return self.below(f"{path}:streamGenerateContent", query="alt=sse")
+        return "".join(f"/{quote(step, safe='@')}" for step in steps)
 
     def require_credentials(self) -> None:
         if self.settings.vertex and not self._project and "/projects/" not in self.base_url:

@@ -15,6 +15,7 @@ bases = sa.Table(
     column("name", Key),
     column("embedder", sa.Text),
     column("model", sa.Text),
+    column("dimensions", sa.Integer),
     # Numbers both changes and passages. Raising it is what locks the base for a writer.
     column("sequence", sa.BigInteger),
     sa.Index("knowledge_bases_by_name", "tenant", "name", unique=True),

@@ -61,9 +61,11 @@ class SqlDocuments:
     async def bases(self, tenant: str, names: Sequence[str]) -> list[Base]:
         return await self._database.read(lambda connection: _bases(connection, tenant, names))
 
-    async def ensure_base(self, tenant: str, name: str, embedder: str, model: str) -> Base:
+    async def ensure_base(
+        self, tenant: str, name: str, embedder: str, model: str, dimensions: int
+    ) -> Base:
         def write(connection: sa.Connection) -> Base:
-            chosen = {"embedder": embedder, "model": model}
+            chosen = {"embedder": embedder, "model": model, "dimensions": dimensions}
             new = upsert(connection, bases).values(
                 id=secrets.randbits(48), tenant=tenant, name=name, sequence=0, **chosen
             )

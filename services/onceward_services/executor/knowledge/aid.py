@@ -1,5 +1,6 @@
 """The aid that searches for the run's request, offers the tools, and collects citations."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
@@ -34,6 +35,8 @@ class KnowledgeAid(Aid):
             chosen == DELIVERY_ON_DEMAND if chosen else self._spec.delivery == "on_demand"
         )
         self._sources = Sources(history)
+        self._in_turn = asyncio.Lock()
+        """Calls of one turn go in order, so that pages and numbers follow the order of asking."""
         self._request = text_of(run.started.input)
         """What the user asked, until it has been searched for."""
 
@@ -61,8 +64,8 @@ class KnowledgeAid(Aid):
         if not self._on_demand:
             return ()
         return [
-            _tool("search_knowledge", "Finds sources.", "query", "string", self._hints),
-            _tool("read_knowledge", "Reads source [n] in full.", "n", "integer", self._read),
+            self._tool("search_knowledge", "Finds sources.", "query", "string", self._hints),
+            self._tool("read_knowledge", "Reads source [n] in full.", "n", "integer", self._read),
         ]
 
     async def before_model(self) -> None:
@@ -136,19 +139,26 @@ class KnowledgeAid(Aid):
             raise ToolError("This agent may no longer use its knowledge bases.")
         return bases
 
+    def _tool(
+        self,
+        name: str,
+        description: str,
+        parameter: str,
+        kind: str,
+        function: Callable[[Any], Awaitable[CallResult]],
+    ) -> Tool:
+        async def invoke(arguments: dict[str, Any], _: ToolContext) -> CallResult:
+            try:
+                async with self._in_turn:
+                    return await function(arguments[parameter])
+            except OncewardError as error:
+                raise ToolError(f"{error.kind}: {error.message}") from None
 
-def _tool(
-    name: str,
-    description: str,
-    parameter: str,
-    kind: str,
-    function: Callable[[Any], Awaitable[CallResult]],
-) -> Tool:
-    async def invoke(arguments: dict[str, Any], _: ToolContext) -> CallResult:
-        try:
-            return await function(arguments[parameter])
-        except OncewardError as error:
-            raise ToolError(f"{error.kind}: {error.message}") from None
-
-    schema = {"type": "object", "properties": {parameter: {"type": kind}}, "required": [parameter]}
-    return Tool(name=name, description=description, parameters=schema, invoke=invoke, effect="read")
+        schema = {
+            "type": "object",
+            "properties": {parameter: {"type": kind}},
+            "required": [parameter],
+        }
+        return Tool(
+            name=name, description=description, parameters=schema, invoke=invoke, effect="read"
+        )

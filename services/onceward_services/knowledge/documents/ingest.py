@@ -62,7 +62,8 @@ class Ingesting:
             if base.embedder and prepared:
                 from onceward_services.knowledge.documents.vectors import with_vectors
 
-                prepared = await with_vectors(self._library.embedder_of(base), prepared)
+                embedder = self._library.embedder_of(base)
+                prepared = await with_vectors(embedder, prepared, base.dimensions)
             if not await store.write(base.id, prepared, audiences):
                 raise NotFound("base_not_found", f"The base '{base.name}' was removed just now.")
         return api.AddDocumentsResponse(
@@ -76,8 +77,8 @@ class Ingesting:
         store = self._library.store
         base = next(iter(await store.bases(tenant, [name])), None)
         if base is None or (embedder and not base.embedder):
-            model = await self._working_model(embedder) if embedder else ""
-            base = await store.ensure_base(tenant, name, embedder, model)
+            model, dimensions = await self._try_out(embedder) if embedder else ("", 0)
+            base = await store.ensure_base(tenant, name, embedder, model, dimensions)
         if embedder and embedder != base.embedder:
             raise FailedPrecondition(
                 "embedder_changed",
@@ -86,13 +87,13 @@ class Ingesting:
             )
         return base
 
-    async def _working_model(self, name: str) -> str:
-        """A base keeps its embedder for good, so the embedder is tried first."""
+    async def _try_out(self, name: str) -> tuple[str, int]:
+        """An embedder's model and dimensions. A base keeps them for good, so it must work."""
         from onceward_services.knowledge.documents.vectors import unit_vectors
 
         embedder = self._library.embedder(name)
-        await unit_vectors(embedder, ["Onceward"])
-        return embedder.model
+        (vector,) = await unit_vectors(embedder, ["Onceward"])
+        return embedder.model, len(vector)
 
     def _take_in(self, request: api.AddDocumentsRequest) -> _Intake:
         intake = _Intake({}, {}, [])

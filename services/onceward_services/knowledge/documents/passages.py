@@ -7,7 +7,6 @@ from collections.abc import Collection
 from onceward_services.knowledge.terms import term_of, words_of
 
 MAX_PASSAGE_BYTES = 2048
-MAX_SUMMARY_CHARACTERS = 200
 
 _WIDE_STOPS = "\u3002\uff01\uff1f"
 # Where to cut, best first: before a heading, then after a paragraph, line, sentence or word.
@@ -49,7 +48,7 @@ def _cut(data: bytes, start: int, size: int) -> int:
     return end
 
 
-def excerpt(passage: str, title: str, asked: Collection[int]) -> str:
+def excerpt(passage: str, title: str, asked: Collection[int], size: int) -> str:
     """The sentence with the most terms of the query, cut to the part that has them."""
 
     def matches(text: str) -> int:
@@ -59,17 +58,17 @@ def excerpt(passage: str, title: str, asked: Collection[int]) -> str:
     # The title is shown anyway, and a heading says less than what stands under it.
     telling = [s for s in sentences if s != title and (s[0] != "#" or "\n" in s)]
     best = max(telling or sentences, key=matches, default="")
-    if len(best) <= MAX_SUMMARY_CHARACTERS:
+    if len(best) <= size:
         return best
-    windows = [_window(best, at) for at in range(0, len(best), MAX_SUMMARY_CHARACTERS // 2)]
+    windows = [_window(best, at, size) for at in range(0, len(best), size // 2)]
     return max(windows, key=matches)
 
 
-def _window(text: str, start: int) -> str:
+def _window(text: str, start: int, size: int) -> str:
     """Of whole words, where the text has spaces."""
-    end = start + MAX_SUMMARY_CHARACTERS
+    end = start + size
     if start:
-        start = text.find(" ", start, start + 30) + 1 or start
-    if end < len(text) and (space := text.rfind(" ", end - 30, end + 1)) > 0:
+        start = text.find(" ", start, start + 20) + 1 or start
+    if end < len(text) and (space := text.rfind(" ", end - 20, end + 1)) > 0:
         end = space
     return text[start:end]

@@ -36,6 +36,7 @@ _VIEWS = {
     api.SEARCH_VIEW_HINTS: (MAX_HINTS, MAX_HINTS, MAX_HINT_BYTES),
     api.SEARCH_VIEW_PASSAGES: (5, 20, MAX_PAGE_BYTES),
 }
+_SUMMARY_CHARACTERS, _HINT_CHARACTERS = 200, 160
 _ATTEMPTS = 3
 _EMBEDDING_SECONDS = 30
 
@@ -98,7 +99,9 @@ class Searching:
                 embedder = self._library.embedder_of(base)
                 if base.embedder not in by_embedder:
                     async with asyncio.timeout(_EMBEDDING_SECONDS):
-                        (by_embedder[base.embedder],) = await unit_vectors(embedder, [query])
+                        (by_embedder[base.embedder],) = await unit_vectors(
+                            embedder, [query], base.dimensions
+                        )
                 vectors[base.id] = by_embedder[base.embedder]
             except (OncewardError, TimeoutError) as error:
                 cause = str(error) or "Its embedder did not answer in time."
@@ -128,7 +131,9 @@ class Searching:
             api.Hit(
                 document_id=passage.document_id,
                 title=passage.title[:MAX_TITLE_SHOWN],
-                summary=excerpt(passage.text, passage.title, asked),
+                summary=excerpt(
+                    passage.text, passage.title, asked, _summary_size(passage, request)
+                ),
                 score=round(hit.score, 6),
                 base=passage.base,
                 revision=passage.revision,
@@ -141,6 +146,13 @@ class Searching:
             )
             for hit, passage in found
         ]
+
+
+def _summary_size(passage: Passage, request: api.SearchDocumentsRequest) -> int:
+    """A hint is one line: the more its title says, the less its excerpt has to."""
+    if request.view != api.SEARCH_VIEW_HINTS:
+        return _SUMMARY_CHARACTERS
+    return _HINT_CHARACTERS - len(passage.title[:MAX_TITLE_SHOWN])
 
 
 def _checked(request: api.SearchDocumentsRequest) -> tuple[int, int]:

@@ -53,7 +53,7 @@ class VectorTable:
         return cosines
 
 
-async def unit_vectors(embedder: Embedder, texts: Sequence[str]) -> Array:
+async def unit_vectors(embedder: Embedder, texts: Sequence[str], dimensions: int = 0) -> Array:
     try:
         batches = [
             np.asarray(await embedder.embed(texts[at : at + _TEXTS_PER_CALL]), np.float32)
@@ -62,6 +62,8 @@ async def unit_vectors(embedder: Embedder, texts: Sequence[str]) -> Array:
         vectors: Array = np.concatenate(batches)
         if vectors.ndim != 2 or len(vectors) != len(texts) or not np.isfinite(vectors).all():
             raise ValueError("it did not return one finite vector for each text")
+        if dimensions not in (0, found := vectors.shape[1]):
+            raise ValueError(f"it gave {found} dimensions, and the base has {dimensions}")
     except OncewardError:
         raise
     except Exception as error:
@@ -72,13 +74,15 @@ async def unit_vectors(embedder: Embedder, texts: Sequence[str]) -> Array:
     return unit
 
 
-async def with_vectors(embedder: Embedder, documents: Sequence[Prepared]) -> list[Prepared]:
+async def with_vectors(
+    embedder: Embedder, documents: Sequence[Prepared], dimensions: int
+) -> list[Prepared]:
     texts = [
         f"{document.title}\n{passage}".strip() or document.id
         for document in documents
         for passage in document.passages
     ]
-    vectors = (await unit_vectors(embedder, texts)).astype(VECTOR_TYPE)
+    vectors = (await unit_vectors(embedder, texts, dimensions)).astype(VECTOR_TYPE)
     parts = np.split(
         vectors, np.cumsum([len(document.passages) for document in documents[:-1]], dtype=int)
     )

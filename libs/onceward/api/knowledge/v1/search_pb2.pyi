@@ -278,7 +278,7 @@ class Hit(_message.Message):
     title: _builtins.str
     """The first 100 characters of its title."""
     summary: _builtins.str
-    """A literal excerpt of at most 200 characters."""
+    """A literal excerpt of at most 200 characters. In a hint, it and the title have 160 together."""
     score: _builtins.float
     """Higher is better. Scores compare only within one search."""
     base: _builtins.str

@@ -17,6 +17,7 @@ def upgrade() -> None:
         sa.Column("name", Key, nullable=False),
         sa.Column("embedder", sa.Text, nullable=False),
         sa.Column("model", sa.Text, nullable=False),
+        sa.Column("dimensions", sa.Integer, nullable=False),
         sa.Column("sequence", sa.BigInteger, nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
