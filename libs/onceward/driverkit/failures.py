@@ -99,8 +99,9 @@ def _failure(fields: dict[str, Any], status: int, lead: str) -> ModelError:
     signs = f"{fields.get('code')} {fields.get('type')} {text}".lower()
     usual = _BY_STATUS.get(status, "server" if status >= 500 else "invalid_request")
     kind = next((kind for kind, sign in _SIGNS.items() if re.search(sign, signs)), usual)
-    if status == 429 and kind == "context_overflow":
-        kind = usual  # A limit on tokens per minute may advise a shorter prompt.
+    # A limit on tokens a minute is worded both ways, and only the status says if waiting will help.
+    if status in (413, 429) and kind in ("context_overflow", "rate_limit"):
+        kind = usual
 
     details = dumps(fields.get("details")).decode()
     if kind == "rate_limit" and re.search(r'"quotaId":"[^"]*PerDay', details):

@@ -29,6 +29,8 @@ T = TypeVar("T")
 
 MAX_STREAM_BYTES = 128 * MIB
 _MAX_ERROR_BYTES = 64 * KIB
+_MAX_DOCUMENT_BYTES = 2 * KIB
+"""How much of a body is kept in case that it is no stream."""
 # How long the end of the body may trail the last event before the connection is given up.
 _LINGER = 0.1
 
@@ -104,6 +106,7 @@ class Endpoint:
     ) -> Completion:
         parser, now = EventParser(), asyncio.get_running_loop().time
         size, beginning = 0, b""
+        idle_timeout, renew_at = self._settings.idle_timeout, 0.0
         try:
             async with (
                 asyncio.timeout(self._settings.first_byte_timeout) as deadline,
@@ -113,7 +116,7 @@ class Endpoint:
                 if response.status != 200:
                     raise http_failure(response.status, response.headers, await _start_of(content))
                 while chunk := await content.readany():
-                    if size < _MAX_ERROR_BYTES:
+                    if size < _MAX_DOCUMENT_BYTES:
                         beginning += chunk
                     if (size := size + len(chunk)) > MAX_STREAM_BYTES:
                         raise ModelError("reply_too_large", "The stream passed 128 MiB.")
@@ -121,9 +124,12 @@ class Endpoint:
                     _take(reader, parser, chunk, on_delta)
                     if content.at_eof():
                         break
-                    if not ended:
-                        wait = _LINGER if reader.done else self._settings.idle_timeout
-                        deadline.reschedule(now() + wait)
+                    if reader.done and not ended:
+                        deadline.reschedule(now() + _LINGER)
+                    elif not ended and now() >= renew_at:
+                        # Moving a timer costs more than reading a token, so it is given slack.
+                        renew_at = now() + idle_timeout / 20
+                        deadline.reschedule(renew_at + idle_timeout)
         except (aiohttp.ClientError, OSError):
             if deadline.expired() and not reader.done:
                 setting = "idle_timeout" if size else "first_byte_timeout"

@@ -77,8 +77,10 @@ class Reader(ABC):
                 self.read(event)
 
     def delta(self) -> Delta | None:
-        text, reasoning = self.text.news(), self.reasoning.news()
-        return Delta(text=text, reasoning=reasoning) if text or reasoning else None
+        text = self.text.news()
+        if self.reasoning and (reasoning := self.reasoning.news()):
+            return Delta(text=text, reasoning=reasoning)
+        return Delta(text=text) if text else None
 
     def completion(
         self, stop: StopReason.ValueType, calls: Iterable[RawCall] = (), state: Any = None

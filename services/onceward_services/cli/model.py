@@ -19,6 +19,7 @@ from onceward.spec.agents import AgentSpec
 from onceward.spec.document import Definitions
 from onceward.spec.setup import model_setup
 from onceward_services.cli.common import Json, execute, new_app, print_json, say, show
+from onceward_services.executor.agents.kit import alias
 from onceward_services.host.environment import environment
 from onceward_services.host.host import Host
 
@@ -63,7 +64,7 @@ async def _setup(host: Host, agent_id: str | None) -> ModelSetup:
             tool = configured.tools[use.tool_name]
             tools.append(
                 ToolDefinition(
-                    name=tool.name,
+                    name=alias(use.tool_name),
                     description=use.description or tool.description,
                     parameters=json.dumps(dict(tool.parameters)).encode(),
                 )

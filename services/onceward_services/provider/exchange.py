@@ -1,17 +1,21 @@
 """The server's side of a stream that carries conversations."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
 
+from onceward.api.common.v1.error_pb2 import Error
 from onceward.api.provider.v1.message_pb2 import Message
 from onceward.api.provider.v1.service_pb2 import ConverseRequest, Progress, Prompt
 from onceward.drivers import Conversation, Models
 from onceward.errors import InvalidArgument, OncewardError
 from onceward.eventloop import stop
 from onceward_services.provider.outbox import Outbox
+
+log = logging.getLogger("onceward.provider")
 
 
 @dataclass
@@ -67,5 +71,9 @@ class Exchange:
             ending = Progress(conversation=number, completion=completion)
         except OncewardError as error:
             ending = Progress(conversation=number, error=error.to_proto())
+        except Exception:  # A call without an ending would leave its caller waiting for ever.
+            log.exception("A model call failed")
+            fault = Error(kind="internal", message="The provider's log has the cause.")
+            ending = Progress(conversation=number, error=fault)
         held.call = None
         self.outbox.add_ending(ending)

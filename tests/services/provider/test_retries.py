@@ -46,6 +46,7 @@ def gemini_quota(quota):
         (failing(429, error(type="insufficient_quota"), x_should_retry="true"), "billing", 1),
         (failing(429, gemini_quota("RequestsPerDayPerProject")), "billing", 1),
         (failing(402), "billing", 1),
+        (failing(413, error(code="rate_limit_exceeded")), "context_overflow", 1),
         (failing(400, error("Your credit balance is too low")), "billing", 1),
         (failing(400, error("You have reached your specified API usage limits")), "billing", 1),
         (failing(400, error(code="context_length_exceeded")), "context_overflow", 1),
