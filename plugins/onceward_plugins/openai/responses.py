@@ -19,14 +19,15 @@ class ResponsesWire(Wire):
         super().__init__(origin)
         self.user_leads = settings.needs_user_last
         self._settings = settings
+        self._cap = setup.max_output_tokens
         options = read_options(ResponsesOptions, setup.options)
         fields: dict[str, Any] = {"model": setup.model, "stream": True, "store": False}
         fields |= options.body()
         fields["include"] = sorted({"reasoning.encrypted_content", *fields.get("include", ())})
         if setup.system_prompt:
             fields["instructions"] = setup.system_prompt
-        if setup.max_output_tokens:
-            fields[cap_parameter] = setup.max_output_tokens
+        if self._cap:
+            fields[cap_parameter] = self._cap
         if setup.tools:
             fields["tools"] = [
                 {"type": "function", **function_of(tool, strict=options.strict_tools)}
@@ -42,7 +43,7 @@ class ResponsesWire(Wire):
         return b"".join((self._opening, self.messages, b"]}"))
 
     def reader(self) -> ResponsesReader:
-        return ResponsesReader(self.origin, with_cost=self._settings.reports_cost)
+        return ResponsesReader(self.origin, self._cap, with_cost=self._settings.reports_cost)
 
     def user(self, content: Content) -> None:
         self.append({"role": "user", "content": _content(content)})

@@ -17,9 +17,9 @@ _INCOMPLETE = {"max_output_tokens": STOP_REASON_MAX_TOKENS, "content_filter": ST
 
 
 class ResponsesReader(Reader):
-    def __init__(self, origin: str, *, with_cost: bool) -> None:
+    def __init__(self, origin: str, cap: int, *, with_cost: bool) -> None:
         super().__init__(origin)
-        self._with_cost = with_cost
+        self._cap, self._with_cost = cap, with_cost
         self._finished: list[tuple[int, dict[str, Any]]] = []
         self._response: dict[str, Any] | None = None
 
@@ -56,7 +56,7 @@ class ResponsesReader(Reader):
             if item["type"] == "function_call"
         ]
         refused = any(part.get("type") == "refusal" for part in parts)
-        stop = STOP_REASON_REFUSAL if refused else _stop(response, items)
+        stop = STOP_REASON_REFUSAL if refused else _stop(response, items, self._cap)
         if self.calling and not calls and stop == STOP_REASON_COMPLETE:
             raise cut_stream()
         completion = self.completion(stop, calls, items or None)
@@ -73,11 +73,14 @@ class ResponsesReader(Reader):
         return [sealed.get(item.get("id"), item) if item.get("id") else item for item in output]
 
 
-def _stop(response: dict[str, Any], items: list[dict[str, Any]]) -> StopReason.ValueType:
+def _stop(response: dict[str, Any], items: list[dict[str, Any]], cap: int) -> StopReason.ValueType:
     if response["status"] == "failed":
         raise stream_failure(response.get("error") or "no reason given")
     if response["status"] == "completed":
         cut = any(item.get("status") == "incomplete" for item in items if _is_reply(item))
+        # llama.cpp has no field for a cutoff and calls every reply completed, so the count tells.
+        if cap and "incomplete_details" not in response:
+            cut |= (response.get("usage") or {}).get("output_tokens") == cap
         return STOP_REASON_MAX_TOKENS if cut else STOP_REASON_COMPLETE
     reason = (response.get("incomplete_details") or {}).get("reason") or response["status"]
     if reason not in _INCOMPLETE:

@@ -61,7 +61,8 @@ class ListedPrice:
         return float(self._model.calc_price(counts, self._vendor).total_price)
 
     def dearest(self) -> tuple[float, float]:
-        return self._highest("input_mtok", "cache_write_mtok"), self._highest("output_mtok")
+        inward = self._highest("input_mtok", "cache_read_mtok", "cache_write_mtok")
+        return inward, self._highest("output_mtok")
 
     def _highest(self, *units: str) -> float:
         """Over every size of prompt and time of day."""

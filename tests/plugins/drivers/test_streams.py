@@ -153,6 +153,7 @@ def incomplete(reason):
         ("chat_completions", [chat(refusal="No."), chat("stop")], "refusal"),
         ("responses", [incomplete("max_output_tokens")], "max_tokens"),
         ("responses", [ended(function_call(status="incomplete"))], "max_tokens"),
+        ("responses", [ended(function_call(), usage={"output_tokens": 50})], "max_tokens"),
         ("responses", [incomplete("content_filter")], "refusal"),
         ("responses", [ended(REFUSAL)], "refusal"),
         ("anthropic", [*message_events([call_block("c", "{}")], "max_tokens")], "max_tokens"),
