@@ -60,6 +60,16 @@ def said(text, **usage):
 
 
 @dataclass
+class Pause:
+    """Among an answer's chunks: the time that a model takes."""
+
+    seconds: float
+
+    async def wait(self):
+        await asyncio.sleep(self.seconds)
+
+
+@dataclass
 class Answer:
     chunks: list
     """Bytes to write, events to wait for, HANG or BREAK."""

@@ -1,10 +1,10 @@
-"""One POST, streamed or not. This is the only module of the kit that imports aiohttp."""
+"""One POST, streamed or not. aiohttp is slow to import, so this waits for the first call."""
 
 import asyncio
 import ipaddress
 import ssl
 from collections.abc import Callable, Mapping
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.request import getproxies, proxy_bypass
@@ -13,13 +13,13 @@ import aiohttp
 from yarl import URL
 
 from onceward.api.provider.v1.completion_pb2 import Completion
+from onceward.driverkit.body import MAX_STREAM_BYTES, MISSHAPEN, ReplyBody
 from onceward.driverkit.encoding import loads
-from onceward.driverkit.failures import http_failure, malformed_reply, stream_failure
+from onceward.driverkit.failures import http_failure, malformed_reply
 from onceward.driverkit.reader import Reader
-from onceward.driverkit.sse import EventParser
 from onceward.drivers import OnDelta
 from onceward.errors import ModelError
-from onceward.limits import KIB, MIB
+from onceward.limits import KIB
 from onceward.secrets import protect
 
 if TYPE_CHECKING:
@@ -27,12 +27,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-MAX_STREAM_BYTES = 128 * MIB
 _MAX_ERROR_BYTES = 64 * KIB
-_MAX_DOCUMENT_BYTES = 2 * KIB
-"""How much of a body is kept in case that it is no stream."""
-# How long the end of the body may trail the last event before the connection is given up.
-_LINGER = 0.1
 
 
 class Endpoint:
@@ -69,16 +64,14 @@ class Endpoint:
                 asyncio.timeout(self._settings.first_byte_timeout),
                 self._post(url, headers, body) as response,
             ):
-                if response.status != 200:
-                    start = await _start_of(response.content)
-                    raise http_failure(response.status, response.headers, start)
+                await _require_success(response)
                 answer = await _start_of(response.content, MAX_STREAM_BYTES)
         except (aiohttp.ClientError, OSError) as failure:
             raise self._transport_failure(failure) from None
         try:
             return read(loads(answer))
-        except _MISSHAPEN as error:
-            raise malformed_reply(repr(error)) from error
+        except MISSHAPEN as error:
+            raise malformed_reply(f"{type(error).__name__}: {error}") from error
 
     def _post(
         self, url: str, headers: Mapping[str, str], body: bytes
@@ -97,54 +90,30 @@ class Endpoint:
             error = failure
         except (aiohttp.ClientError, OSError) as failure:
             error = self._transport_failure(failure)
-        if reader.text or reader.reasoning or reader.calling:
+        if reader.began:
             error.details["after_content"] = "true"
         raise error
 
     async def _stream(
         self, url: str, headers: Mapping[str, str], body: bytes, reader: Reader, on_delta: OnDelta
     ) -> Completion:
-        parser, now = EventParser(), asyncio.get_running_loop().time
-        size, beginning = 0, b""
-        idle_timeout, renew_at = self._settings.idle_timeout, 0.0
+        reply = ReplyBody(reader, on_delta, self._settings.idle_timeout)
         try:
             async with (
                 asyncio.timeout(self._settings.first_byte_timeout) as deadline,
                 self._post(url, headers, body) as response,
             ):
-                content = response.content
-                if response.status != 200:
-                    raise http_failure(response.status, response.headers, await _start_of(content))
-                while chunk := await content.readany():
-                    if size < _MAX_DOCUMENT_BYTES:
-                        beginning += chunk
-                    if (size := size + len(chunk)) > MAX_STREAM_BYTES:
-                        raise ModelError("reply_too_large", "The stream passed 128 MiB.")
-                    ended = reader.done
-                    _take(reader, parser, chunk, on_delta)
-                    if content.at_eof():
-                        break
-                    if reader.done and not ended:
-                        deadline.reschedule(now() + _LINGER)
-                    elif not ended and now() >= renew_at:
-                        # Moving a timer costs more than reading a token, so it is given slack.
-                        renew_at = now() + idle_timeout / 20
-                        deadline.reschedule(renew_at + idle_timeout)
+                await _require_success(response)
+                await reply.follow(response, deadline)
         except (aiohttp.ClientError, OSError):
             if deadline.expired() and not reader.done:
-                setting = "idle_timeout" if size else "first_byte_timeout"
+                setting = "idle_timeout" if reply.size else "first_byte_timeout"
                 silence = f"{getattr(self._settings, setting):g} s ({setting})"
                 message = f"{self._where} sent nothing for {silence}."
                 raise ModelError("timeout", message, retryable=True) from None
             if not reader.done:
                 raise
-        if not reader.done:
-            _refuse_other_content(beginning, response.headers)
-            _take(reader, parser, b"", on_delta)
-        try:
-            return reader.finish()
-        except _MISSHAPEN as error:
-            raise malformed_reply(repr(error)) from error
+        return reply.finish(response.headers)
 
     def _transport_failure(self, failure: Exception) -> ModelError:
         route = f"{self._where} through {self._proxy.origin()}" if self._proxy else self._where
@@ -170,34 +139,9 @@ class Endpoint:
         return ModelError("connection", message, retryable=retryable, no_effect=True)
 
 
-# What reading an event of the wrong shape raises.
-_MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError)
-
-
-def _take(reader: Reader, parser: EventParser, chunk: bytes, on_delta: OnDelta) -> None:
-    """Reads a chunk, or the end of the stream if it is empty. Its text goes out as one delta."""
-    try:
-        reader.take(parser.feed(chunk) if chunk else parser.end())
-        delta = reader.delta()
-    except _MISSHAPEN as error:
-        if chunk:
-            raise malformed_reply(repr(error)) from error
-        return  # The last event was cut, which `finish` will report.
-    if delta:
-        on_delta(delta)
-
-
-def _refuse_other_content(beginning: bytes, headers: Mapping[str, str]) -> None:
-    if beginning.lstrip()[:1] not in (b"{", b"[", b"<"):
-        return
-    if b'"error"' in beginning[:200]:
-        with suppress(ValueError):
-            raise stream_failure(loads(beginning))
-    raise ModelError(
-        "not_a_stream",
-        f"The server sent {headers.get('content-type', 'a document')} in place of an event "
-        "stream. Check the provider's `base_url`.",
-    )
+async def _require_success(response: aiohttp.ClientResponse) -> None:
+    if response.status != 200:
+        raise http_failure(response.status, response.headers, await _start_of(response.content))
 
 
 async def _start_of(content: aiohttp.StreamReader, max_bytes: int = _MAX_ERROR_BYTES) -> bytes:

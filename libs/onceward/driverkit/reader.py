@@ -50,6 +50,11 @@ class Reader(ABC):
         self.done = False
         """The vendor has marked the end, and nothing after it counts."""
 
+    @property
+    def began(self) -> bool:
+        """Whether any content has arrived."""
+        return bool(self.text or self.reasoning or self.calling)
+
     @abstractmethod
     def read(self, event: dict[str, Any]) -> None:
         """Takes one event. Raises ModelError if it reports a failure."""

@@ -1,5 +1,6 @@
 """Reaching a server: addresses, keys, proxies, certificates and time-outs."""
 
+import asyncio
 import json
 import socket
 import ssl
@@ -7,6 +8,7 @@ import ssl
 import pytest
 import trustme
 
+from onceward import eventloop
 from onceward.errors import FailedPrecondition, ModelError
 from onceward.messages import text_of, user_message
 from tests.support.models import (
@@ -14,6 +16,7 @@ from tests.support.models import (
     HANG,
     Answer,
     ModelServer,
+    Pause,
     ask,
     chat,
     failing,
@@ -162,14 +165,42 @@ async def test_a_page_in_place_of_a_stream_points_at_the_url():
     assert (error.kind, error.retryable) == ("not_a_stream", False)
 
 
-async def test_a_private_authority_is_trusted_only_when_named(tmp_path):
+@pytest.fixture
+def certified(tmp_path):
+    """A server's TLS context, and the file of the authority that signed it."""
     authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     authority.cert_pem.write_to_path(pem := str(tmp_path / "ca.pem"))
+    return tls, pem
+
+
+async def test_a_private_authority_is_trusted_only_when_named(certified):
+    tls, pem = certified
     async with ModelServer(said("Hi"), tls=tls) as server:
         error = await failure_of(server.provider())
         assert (error.kind, error.retryable, "ca_file" in error.message) == ("tls", False, True)
         assert text_of((await ask(server.provider(ca_file=pem))).message) == "Hi"
+
+
+@pytest.mark.parametrize("run", [asyncio.run, eventloop.run])
+@pytest.mark.parametrize("secure", [False, True])
+def test_a_fast_trickle_arrives_whole_in_fewer_deltas(certified, run, secure):
+    words = [f"{number} " for number in range(100)]
+    chunks = [each for word in words for each in (sse(chat(content=word)), Pause(0.001))]
+    tls, pem = certified if secure else (None, None)
+
+    async def twice():
+        async with (
+            ModelServer(Answer([*chunks, sse("[DONE]")]), tls=tls) as server,
+            provider_service(main=server.provider(ca_file=pem)) as service,
+        ):
+            for _ in range(2):  # The second call gets the connection that the first one paused.
+                deltas = []
+                await service.open(setup_for()).complete([user_message("Hi")], deltas.append)
+                assert "".join(delta.text for delta in deltas) == "".join(words)
+                assert 1 < len(deltas) < len(words)
+
+    run(twice())
 
 
 async def test_proxies_come_from_the_environment_or_the_provider(monkeypatch):
