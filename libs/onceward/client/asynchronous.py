@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from onceward.client.admin import AsyncAdmin
     from onceward.client.graphs import AsyncGraphs
     from onceward.client.knowledge import AsyncKnowledge
+    from onceward.client.learning import AsyncLearning
     from onceward.client.tools import AsyncTools
     from onceward.spec.document import Spec
     from onceward.tools.base import Tool
@@ -114,6 +115,12 @@ class AsyncClient:
         from onceward.client.knowledge import AsyncKnowledge
 
         return AsyncKnowledge(self)
+
+    @property
+    def learning(self) -> "AsyncLearning":
+        from onceward.client.learning import AsyncLearning
+
+        return AsyncLearning(self)
 
     @property
     def tools(self) -> "AsyncTools":

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from onceward.client.admin import Admin
     from onceward.client.graphs import Graphs
     from onceward.client.knowledge import Knowledge
+    from onceward.client.learning import Learning
     from onceward.client.tools import Tools
 
 
@@ -52,6 +53,12 @@ class Client(Blocking[AsyncClient]):
         from onceward.client.knowledge import Knowledge
 
         return Knowledge(self._inner.knowledge, self._portal)
+
+    @property
+    def learning(self) -> "Learning":
+        from onceward.client.learning import Learning
+
+        return Learning(self._inner.learning, self._portal)
 
     @property
     def tools(self) -> "Tools":

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from onceward.stores.admin import AuditStore, Eraser, TokenStore, UsageStore
     from onceward.stores.documents import DocumentStore
     from onceward.stores.graphs import GraphStore
+    from onceward.stores.learning import LearningStore
 
 
 class Schema(Protocol):
@@ -56,6 +57,8 @@ class Store(Protocol):
     def state(self) -> StateStore: ...
     @property
     def documents(self) -> "DocumentStore": ...
+    @property
+    def learning(self) -> "LearningStore": ...
     @property
     def graphs(self) -> "GraphStore": ...
     @property

@@ -10,8 +10,12 @@ from onceward.tools.base import Tool
 
 def picks(patterns: Sequence[str], tool: Tool) -> bool:
     """By its name, or by a label such as its scope or its route."""
+    return matches(patterns, tool.name, *tool.labels)
+
+
+def matches(patterns: Sequence[str], *names: str) -> bool:
     exact, wild = _compiled(tuple(patterns))
-    return any(name in exact or (wild and wild.match(name)) for name in (tool.name, *tool.labels))
+    return any(name in exact or (wild and wild.match(name)) for name in names)
 
 
 @lru_cache(maxsize=256)

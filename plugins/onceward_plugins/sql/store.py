@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from onceward.stores.admin import AuditStore, Eraser, TokenStore, UsageStore
     from onceward.stores.documents import DocumentStore
     from onceward.stores.graphs import GraphStore
+    from onceward.stores.learning import LearningStore
 
 
 class SqlStore:
@@ -35,6 +36,12 @@ class SqlStore:
         from onceward_plugins.sql.documents import SqlDocuments
 
         return SqlDocuments(self._database)
+
+    @cached_property
+    def learning(self) -> "LearningStore":
+        from onceward_plugins.sql.learning import SqlLearning
+
+        return SqlLearning(self._database)
 
     @cached_property
     def graphs(self) -> "GraphStore":

@@ -22,6 +22,8 @@ COMMANDS = {
     "model": ("model:app", "Check an agent's model with one real call."),
     "graph": ("graph:app", "Check, evaluate and route workflow graphs."),
     "knowledge": ("knowledge:app", "Add documents to knowledge bases, and search them."),
+    "correct": ("correct:app", "Give a standing correction, with a guard if you like."),
+    "learn": ("learn:app", "Review corrections and lessons, give feedback, import and export."),
     "serve": ("serve:app", "Serve over gRPC."),
     "status": ("status:app", "Show health, executors and the tenant's usage."),
     "tokens": ("tokens:app", "Create, list and revoke API tokens."),

@@ -12,6 +12,7 @@ from onceward_services.knowledge.documents.ingest import Ingesting
 from onceward_services.knowledge.documents.library import Library
 from onceward_services.knowledge.documents.reading import Reading
 from onceward_services.knowledge.documents.search import Searching
+from onceward_services.knowledge.learning.topics import learning_topics
 from onceward_services.knowledge.service import Knowledge
 from onceward_services.knowledge.tools.discovery import ToolDiscovery
 
@@ -39,4 +40,5 @@ async def start(host: Host) -> Knowledge:
         Reading(library),
         Ingesting(library),
         Catalog(library),
+        *learning_topics(store),
     )

@@ -12,7 +12,7 @@ from onceward.api.executor.v1.waiting_pb2 import Decision, WaitingItem
 from onceward.api.provider.v1.message_pb2 import ToolCall
 from onceward.clock import seconds_of
 from onceward.messages import calls_of
-from onceward_services.executor.calls.wrapping import unwrapped
+from onceward.tools.wrapping import unwrapped
 from onceward_services.executor.runs.account import Account
 from onceward_services.executor.runs.fold import fold, rules_of
 

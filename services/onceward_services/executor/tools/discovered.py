@@ -5,8 +5,8 @@ from onceward.api.executor.v1.event_pb2 import CallResolved, Event
 from onceward.errors import InvalidArgument, OncewardError
 from onceward.spec.agents import AgentSpec
 from onceward.tools.discovery import not_found
+from onceward.tools.wrapping import unwrapped
 from onceward_services.executor.calls.binding import Binding, bind
-from onceward_services.executor.calls.wrapping import unwrapped
 from onceward_services.executor.runs.held import HeldRun
 from onceward_services.executor.tools import reach
 

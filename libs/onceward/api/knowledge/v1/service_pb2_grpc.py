@@ -3,7 +3,10 @@
 import grpc
 import warnings
 
+from onceward.api.knowledge.v1 import correction_pb2 as onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2
 from onceward.api.knowledge.v1 import document_pb2 as onceward_dot_api_dot_knowledge_dot_v1_dot_document__pb2
+from onceward.api.knowledge.v1 import ledger_pb2 as onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2
+from onceward.api.knowledge.v1 import lesson_pb2 as onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2
 from onceward.api.knowledge.v1 import search_pb2 as onceward_dot_api_dot_knowledge_dot_v1_dot_search__pb2
 from onceward.api.knowledge.v1 import tool_pb2 as onceward_dot_api_dot_knowledge_dot_v1_dot_tool__pb2
 
@@ -91,6 +94,101 @@ class KnowledgeServiceStub:
                 '/onceward.api.knowledge.v1.KnowledgeService/ReadToolGuidance',
                 request_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_tool__pb2.ReadToolGuidanceRequest.SerializeToString,
                 response_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_tool__pb2.ReadToolGuidanceResponse.FromString,
+                _registered_method=True)
+        self.AddCorrection = channel.unary_unary(
+                '/onceward.api.knowledge.v1.KnowledgeService/AddCorrection',
+                request_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.AddCorrectionRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.AddCorrectionResponse.FromString,
+                _registered_method=True)
+        self.GetCorrection = channel.unary_unary(
+                '/onceward.api.knowledge.v1.KnowledgeService/GetCorrection',
+                request_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.GetCorrectionRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.GetCorrectionResponse.FromString,
+                _registered_method=True)
+        self.ListCorrections = channel.unary_unary(
+                '/onceward.api.knowledge.v1.KnowledgeService/ListCorrections',
+                request_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.ListCorrectionsRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.ListCorrectionsResponse.FromString,
+                _registered_method=True)
+        self.UpdateCorrection = channel.unary_unary(
+                '/onceward.api.knowledge.v1.KnowledgeService/UpdateCorrection',
+                request_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.UpdateCorrectionRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.UpdateCorrectionResponse.FromString,
+                _registered_method=True)
+        self.ReviewCorrection = channel.unary_unary(
+                '/onceward.api.knowledge.v1.KnowledgeService/ReviewCorrection',
+                request_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.ReviewCorrectionRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.ReviewCorrectionResponse.FromString,
+                _registered_method=True)
+        self.PreviewGuard = channel.unary_unary(
+                '/onceward.api.knowledge.v1.KnowledgeService/PreviewGuard',
+                request_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.PreviewGuardRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.PreviewGuardResponse.FromString,
+                _registered_method=True)
+        self.SyncCorrections = channel.unary_unary(
+                '/onceward.api.knowledge.v1.KnowledgeService/SyncCorrections',
+                request_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.SyncCorrectionsRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.SyncCorrectionsResponse.FromString,
+                _registered_method=True)
+        self.ProposeLesson = channel.unary_unary(
+                '/onceward.api.knowledge.v1.KnowledgeService/ProposeLesson',
+                request_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.ProposeLessonRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.ProposeLessonResponse.FromString,
+                _registered_method=True)
+        self.GetLesson = channel.unary_unary(
+                '/onceward.api.knowledge.v1.KnowledgeService/GetLesson',
+                request_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.GetLessonRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.GetLessonResponse.FromString,
+                _registered_method=True)
+        self.ListLessons = channel.unary_unary(
+                '/onceward.api.knowledge.v1.KnowledgeService/ListLessons',
+                request_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.ListLessonsRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.ListLessonsResponse.FromString,
+                _registered_method=True)
+        self.UpdateLesson = channel.unary_unary(
+                '/onceward.api.knowledge.v1.KnowledgeService/UpdateLesson',
+                request_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.UpdateLessonRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.UpdateLessonResponse.FromString,
+                _registered_method=True)
+        self.ReviewLesson = channel.unary_unary(
+                '/onceward.api.knowledge.v1.KnowledgeService/ReviewLesson',
+                request_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.ReviewLessonRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.ReviewLessonResponse.FromString,
+                _registered_method=True)
+        self.SearchLessons = channel.unary_unary(
+                '/onceward.api.knowledge.v1.KnowledgeService/SearchLessons',
+                request_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.SearchLessonsRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.SearchLessonsResponse.FromString,
+                _registered_method=True)
+        self.ReadLesson = channel.unary_unary(
+                '/onceward.api.knowledge.v1.KnowledgeService/ReadLesson',
+                request_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.ReadLessonRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.ReadLessonResponse.FromString,
+                _registered_method=True)
+        self.RecordFeedback = channel.unary_unary(
+                '/onceward.api.knowledge.v1.KnowledgeService/RecordFeedback',
+                request_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.RecordFeedbackRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.RecordFeedbackResponse.FromString,
+                _registered_method=True)
+        self.ResolveOutcome = channel.unary_unary(
+                '/onceward.api.knowledge.v1.KnowledgeService/ResolveOutcome',
+                request_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.ResolveOutcomeRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.ResolveOutcomeResponse.FromString,
+                _registered_method=True)
+        self.ListLedgerEntries = channel.unary_unary(
+                '/onceward.api.knowledge.v1.KnowledgeService/ListLedgerEntries',
+                request_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.ListLedgerEntriesRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.ListLedgerEntriesResponse.FromString,
+                _registered_method=True)
+        self.TuneThresholds = channel.unary_unary(
+                '/onceward.api.knowledge.v1.KnowledgeService/TuneThresholds',
+                request_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.TuneThresholdsRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.TuneThresholdsResponse.FromString,
+                _registered_method=True)
+        self.MaintainLearning = channel.unary_unary(
+                '/onceward.api.knowledge.v1.KnowledgeService/MaintainLearning',
+                request_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.MaintainLearningRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.MaintainLearningResponse.FromString,
                 _registered_method=True)
 
 
@@ -180,6 +278,139 @@ class KnowledgeServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def AddCorrection(self, request, context):
+        """Adds a standing correction. It is durable, and binds runs under way, when this returns.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetCorrection(self, request, context):
+        """Returns a correction.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListCorrections(self, request, context):
+        """Lists corrections.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateCorrection(self, request, context):
+        """Edits a correction's text or guard. Only its author and operators may.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReviewCorrection(self, request, context):
+        """Confirms, rejects or retires a correction or its proposed guard. It is for people, not models.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PreviewGuard(self, request, context):
+        """Says which recent calls a guard would have blocked.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SyncCorrections(self, request, context):
+        """Brings an executor's cache of corrections up to date.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ProposeLesson(self, request, context):
+        """Adds a rule, workflow or skill as a candidate, or a note.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetLesson(self, request, context):
+        """Returns a lesson in any state, without counting as a use.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListLessons(self, request, context):
+        """Lists lessons and notes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateLesson(self, request, context):
+        """Edits a lesson.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReviewLesson(self, request, context):
+        """Confirms, rejects, retires, restores or pins a lesson. It is for people, not models.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SearchLessons(self, request, context):
+        """Ranks the lessons and notes that the caller may be offered.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadLesson(self, request, context):
+        """Returns a lesson as advice, and records the use.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RecordFeedback(self, request, context):
+        """Adds a person's or a check's verdict on a run to the ledger.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ResolveOutcome(self, request, context):
+        """Marks a lesson's harmful outcome as dealt with.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListLedgerEntries(self, request, context):
+        """Lists outcomes and changes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def TuneThresholds(self, request, context):
+        """Changes and returns the numbers of the lifecycle.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def MaintainLearning(self, request, context):
+        """Deprecates, merges and archives lessons, and reports what waits for a person.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_KnowledgeServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -237,6 +468,101 @@ def add_KnowledgeServiceServicer_to_server(servicer, server):
                     servicer.ReadToolGuidance,
                     request_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_tool__pb2.ReadToolGuidanceRequest.FromString,
                     response_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_tool__pb2.ReadToolGuidanceResponse.SerializeToString,
+            ),
+            'AddCorrection': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddCorrection,
+                    request_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.AddCorrectionRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.AddCorrectionResponse.SerializeToString,
+            ),
+            'GetCorrection': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCorrection,
+                    request_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.GetCorrectionRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.GetCorrectionResponse.SerializeToString,
+            ),
+            'ListCorrections': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListCorrections,
+                    request_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.ListCorrectionsRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.ListCorrectionsResponse.SerializeToString,
+            ),
+            'UpdateCorrection': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateCorrection,
+                    request_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.UpdateCorrectionRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.UpdateCorrectionResponse.SerializeToString,
+            ),
+            'ReviewCorrection': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReviewCorrection,
+                    request_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.ReviewCorrectionRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.ReviewCorrectionResponse.SerializeToString,
+            ),
+            'PreviewGuard': grpc.unary_unary_rpc_method_handler(
+                    servicer.PreviewGuard,
+                    request_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.PreviewGuardRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.PreviewGuardResponse.SerializeToString,
+            ),
+            'SyncCorrections': grpc.unary_unary_rpc_method_handler(
+                    servicer.SyncCorrections,
+                    request_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.SyncCorrectionsRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.SyncCorrectionsResponse.SerializeToString,
+            ),
+            'ProposeLesson': grpc.unary_unary_rpc_method_handler(
+                    servicer.ProposeLesson,
+                    request_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.ProposeLessonRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.ProposeLessonResponse.SerializeToString,
+            ),
+            'GetLesson': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetLesson,
+                    request_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.GetLessonRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.GetLessonResponse.SerializeToString,
+            ),
+            'ListLessons': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListLessons,
+                    request_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.ListLessonsRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.ListLessonsResponse.SerializeToString,
+            ),
+            'UpdateLesson': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateLesson,
+                    request_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.UpdateLessonRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.UpdateLessonResponse.SerializeToString,
+            ),
+            'ReviewLesson': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReviewLesson,
+                    request_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.ReviewLessonRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.ReviewLessonResponse.SerializeToString,
+            ),
+            'SearchLessons': grpc.unary_unary_rpc_method_handler(
+                    servicer.SearchLessons,
+                    request_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.SearchLessonsRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.SearchLessonsResponse.SerializeToString,
+            ),
+            'ReadLesson': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadLesson,
+                    request_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.ReadLessonRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.ReadLessonResponse.SerializeToString,
+            ),
+            'RecordFeedback': grpc.unary_unary_rpc_method_handler(
+                    servicer.RecordFeedback,
+                    request_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.RecordFeedbackRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.RecordFeedbackResponse.SerializeToString,
+            ),
+            'ResolveOutcome': grpc.unary_unary_rpc_method_handler(
+                    servicer.ResolveOutcome,
+                    request_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.ResolveOutcomeRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.ResolveOutcomeResponse.SerializeToString,
+            ),
+            'ListLedgerEntries': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListLedgerEntries,
+                    request_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.ListLedgerEntriesRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.ListLedgerEntriesResponse.SerializeToString,
+            ),
+            'TuneThresholds': grpc.unary_unary_rpc_method_handler(
+                    servicer.TuneThresholds,
+                    request_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.TuneThresholdsRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.TuneThresholdsResponse.SerializeToString,
+            ),
+            'MaintainLearning': grpc.unary_unary_rpc_method_handler(
+                    servicer.MaintainLearning,
+                    request_deserializer=onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.MaintainLearningRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.MaintainLearningResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -537,6 +863,519 @@ class KnowledgeService:
             '/onceward.api.knowledge.v1.KnowledgeService/ReadToolGuidance',
             onceward_dot_api_dot_knowledge_dot_v1_dot_tool__pb2.ReadToolGuidanceRequest.SerializeToString,
             onceward_dot_api_dot_knowledge_dot_v1_dot_tool__pb2.ReadToolGuidanceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddCorrection(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.knowledge.v1.KnowledgeService/AddCorrection',
+            onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.AddCorrectionRequest.SerializeToString,
+            onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.AddCorrectionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCorrection(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.knowledge.v1.KnowledgeService/GetCorrection',
+            onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.GetCorrectionRequest.SerializeToString,
+            onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.GetCorrectionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListCorrections(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.knowledge.v1.KnowledgeService/ListCorrections',
+            onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.ListCorrectionsRequest.SerializeToString,
+            onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.ListCorrectionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateCorrection(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.knowledge.v1.KnowledgeService/UpdateCorrection',
+            onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.UpdateCorrectionRequest.SerializeToString,
+            onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.UpdateCorrectionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReviewCorrection(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.knowledge.v1.KnowledgeService/ReviewCorrection',
+            onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.ReviewCorrectionRequest.SerializeToString,
+            onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.ReviewCorrectionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PreviewGuard(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.knowledge.v1.KnowledgeService/PreviewGuard',
+            onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.PreviewGuardRequest.SerializeToString,
+            onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.PreviewGuardResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SyncCorrections(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.knowledge.v1.KnowledgeService/SyncCorrections',
+            onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.SyncCorrectionsRequest.SerializeToString,
+            onceward_dot_api_dot_knowledge_dot_v1_dot_correction__pb2.SyncCorrectionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ProposeLesson(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.knowledge.v1.KnowledgeService/ProposeLesson',
+            onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.ProposeLessonRequest.SerializeToString,
+            onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.ProposeLessonResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetLesson(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.knowledge.v1.KnowledgeService/GetLesson',
+            onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.GetLessonRequest.SerializeToString,
+            onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.GetLessonResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListLessons(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.knowledge.v1.KnowledgeService/ListLessons',
+            onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.ListLessonsRequest.SerializeToString,
+            onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.ListLessonsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateLesson(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.knowledge.v1.KnowledgeService/UpdateLesson',
+            onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.UpdateLessonRequest.SerializeToString,
+            onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.UpdateLessonResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReviewLesson(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.knowledge.v1.KnowledgeService/ReviewLesson',
+            onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.ReviewLessonRequest.SerializeToString,
+            onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.ReviewLessonResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SearchLessons(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.knowledge.v1.KnowledgeService/SearchLessons',
+            onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.SearchLessonsRequest.SerializeToString,
+            onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.SearchLessonsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadLesson(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.knowledge.v1.KnowledgeService/ReadLesson',
+            onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.ReadLessonRequest.SerializeToString,
+            onceward_dot_api_dot_knowledge_dot_v1_dot_lesson__pb2.ReadLessonResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RecordFeedback(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.knowledge.v1.KnowledgeService/RecordFeedback',
+            onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.RecordFeedbackRequest.SerializeToString,
+            onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.RecordFeedbackResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ResolveOutcome(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.knowledge.v1.KnowledgeService/ResolveOutcome',
+            onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.ResolveOutcomeRequest.SerializeToString,
+            onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.ResolveOutcomeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListLedgerEntries(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.knowledge.v1.KnowledgeService/ListLedgerEntries',
+            onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.ListLedgerEntriesRequest.SerializeToString,
+            onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.ListLedgerEntriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def TuneThresholds(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.knowledge.v1.KnowledgeService/TuneThresholds',
+            onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.TuneThresholdsRequest.SerializeToString,
+            onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.TuneThresholdsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MaintainLearning(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.knowledge.v1.KnowledgeService/MaintainLearning',
+            onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.MaintainLearningRequest.SerializeToString,
+            onceward_dot_api_dot_knowledge_dot_v1_dot_ledger__pb2.MaintainLearningResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -5,7 +5,10 @@ isort:skip_file
 
 from collections import abc as _abc
 from grpc import aio as _aio
+from onceward.api.knowledge.v1 import correction_pb2 as _correction_pb2
 from onceward.api.knowledge.v1 import document_pb2 as _document_pb2
+from onceward.api.knowledge.v1 import ledger_pb2 as _ledger_pb2
+from onceward.api.knowledge.v1 import lesson_pb2 as _lesson_pb2
 from onceward.api.knowledge.v1 import search_pb2 as _search_pb2
 from onceward.api.knowledge.v1 import tool_pb2 as _tool_pb2
 import abc as _abc_1
@@ -64,6 +67,44 @@ class KnowledgeServiceStub:
     """Ranks the tools that the caller may use."""
     ReadToolGuidance: _grpc.UnaryUnaryMultiCallable[_tool_pb2.ReadToolGuidanceRequest, _tool_pb2.ReadToolGuidanceResponse]
     """Returns all that is written about one tool, after checking again that the caller may use it."""
+    AddCorrection: _grpc.UnaryUnaryMultiCallable[_correction_pb2.AddCorrectionRequest, _correction_pb2.AddCorrectionResponse]
+    """Adds a standing correction. It is durable, and binds runs under way, when this returns."""
+    GetCorrection: _grpc.UnaryUnaryMultiCallable[_correction_pb2.GetCorrectionRequest, _correction_pb2.GetCorrectionResponse]
+    """Returns a correction."""
+    ListCorrections: _grpc.UnaryUnaryMultiCallable[_correction_pb2.ListCorrectionsRequest, _correction_pb2.ListCorrectionsResponse]
+    """Lists corrections."""
+    UpdateCorrection: _grpc.UnaryUnaryMultiCallable[_correction_pb2.UpdateCorrectionRequest, _correction_pb2.UpdateCorrectionResponse]
+    """Edits a correction's text or guard. Only its author and operators may."""
+    ReviewCorrection: _grpc.UnaryUnaryMultiCallable[_correction_pb2.ReviewCorrectionRequest, _correction_pb2.ReviewCorrectionResponse]
+    """Confirms, rejects or retires a correction or its proposed guard. It is for people, not models."""
+    PreviewGuard: _grpc.UnaryUnaryMultiCallable[_correction_pb2.PreviewGuardRequest, _correction_pb2.PreviewGuardResponse]
+    """Says which recent calls a guard would have blocked."""
+    SyncCorrections: _grpc.UnaryUnaryMultiCallable[_correction_pb2.SyncCorrectionsRequest, _correction_pb2.SyncCorrectionsResponse]
+    """Brings an executor's cache of corrections up to date."""
+    ProposeLesson: _grpc.UnaryUnaryMultiCallable[_lesson_pb2.ProposeLessonRequest, _lesson_pb2.ProposeLessonResponse]
+    """Adds a rule, workflow or skill as a candidate, or a note."""
+    GetLesson: _grpc.UnaryUnaryMultiCallable[_lesson_pb2.GetLessonRequest, _lesson_pb2.GetLessonResponse]
+    """Returns a lesson in any state, without counting as a use."""
+    ListLessons: _grpc.UnaryUnaryMultiCallable[_lesson_pb2.ListLessonsRequest, _lesson_pb2.ListLessonsResponse]
+    """Lists lessons and notes."""
+    UpdateLesson: _grpc.UnaryUnaryMultiCallable[_lesson_pb2.UpdateLessonRequest, _lesson_pb2.UpdateLessonResponse]
+    """Edits a lesson."""
+    ReviewLesson: _grpc.UnaryUnaryMultiCallable[_lesson_pb2.ReviewLessonRequest, _lesson_pb2.ReviewLessonResponse]
+    """Confirms, rejects, retires, restores or pins a lesson. It is for people, not models."""
+    SearchLessons: _grpc.UnaryUnaryMultiCallable[_lesson_pb2.SearchLessonsRequest, _lesson_pb2.SearchLessonsResponse]
+    """Ranks the lessons and notes that the caller may be offered."""
+    ReadLesson: _grpc.UnaryUnaryMultiCallable[_lesson_pb2.ReadLessonRequest, _lesson_pb2.ReadLessonResponse]
+    """Returns a lesson as advice, and records the use."""
+    RecordFeedback: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.RecordFeedbackRequest, _ledger_pb2.RecordFeedbackResponse]
+    """Adds a person's or a check's verdict on a run to the ledger."""
+    ResolveOutcome: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.ResolveOutcomeRequest, _ledger_pb2.ResolveOutcomeResponse]
+    """Marks a lesson's harmful outcome as dealt with."""
+    ListLedgerEntries: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.ListLedgerEntriesRequest, _ledger_pb2.ListLedgerEntriesResponse]
+    """Lists outcomes and changes."""
+    TuneThresholds: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.TuneThresholdsRequest, _ledger_pb2.TuneThresholdsResponse]
+    """Changes and returns the numbers of the lifecycle."""
+    MaintainLearning: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.MaintainLearningRequest, _ledger_pb2.MaintainLearningResponse]
+    """Deprecates, merges and archives lessons, and reports what waits for a person."""
 
 @_typing.type_check_only
 class KnowledgeServiceAsyncStub(KnowledgeServiceStub):
@@ -99,6 +140,44 @@ class KnowledgeServiceAsyncStub(KnowledgeServiceStub):
     """Ranks the tools that the caller may use."""
     ReadToolGuidance: _aio.UnaryUnaryMultiCallable[_tool_pb2.ReadToolGuidanceRequest, _tool_pb2.ReadToolGuidanceResponse]  # type: ignore[assignment]
     """Returns all that is written about one tool, after checking again that the caller may use it."""
+    AddCorrection: _aio.UnaryUnaryMultiCallable[_correction_pb2.AddCorrectionRequest, _correction_pb2.AddCorrectionResponse]  # type: ignore[assignment]
+    """Adds a standing correction. It is durable, and binds runs under way, when this returns."""
+    GetCorrection: _aio.UnaryUnaryMultiCallable[_correction_pb2.GetCorrectionRequest, _correction_pb2.GetCorrectionResponse]  # type: ignore[assignment]
+    """Returns a correction."""
+    ListCorrections: _aio.UnaryUnaryMultiCallable[_correction_pb2.ListCorrectionsRequest, _correction_pb2.ListCorrectionsResponse]  # type: ignore[assignment]
+    """Lists corrections."""
+    UpdateCorrection: _aio.UnaryUnaryMultiCallable[_correction_pb2.UpdateCorrectionRequest, _correction_pb2.UpdateCorrectionResponse]  # type: ignore[assignment]
+    """Edits a correction's text or guard. Only its author and operators may."""
+    ReviewCorrection: _aio.UnaryUnaryMultiCallable[_correction_pb2.ReviewCorrectionRequest, _correction_pb2.ReviewCorrectionResponse]  # type: ignore[assignment]
+    """Confirms, rejects or retires a correction or its proposed guard. It is for people, not models."""
+    PreviewGuard: _aio.UnaryUnaryMultiCallable[_correction_pb2.PreviewGuardRequest, _correction_pb2.PreviewGuardResponse]  # type: ignore[assignment]
+    """Says which recent calls a guard would have blocked."""
+    SyncCorrections: _aio.UnaryUnaryMultiCallable[_correction_pb2.SyncCorrectionsRequest, _correction_pb2.SyncCorrectionsResponse]  # type: ignore[assignment]
+    """Brings an executor's cache of corrections up to date."""
+    ProposeLesson: _aio.UnaryUnaryMultiCallable[_lesson_pb2.ProposeLessonRequest, _lesson_pb2.ProposeLessonResponse]  # type: ignore[assignment]
+    """Adds a rule, workflow or skill as a candidate, or a note."""
+    GetLesson: _aio.UnaryUnaryMultiCallable[_lesson_pb2.GetLessonRequest, _lesson_pb2.GetLessonResponse]  # type: ignore[assignment]
+    """Returns a lesson in any state, without counting as a use."""
+    ListLessons: _aio.UnaryUnaryMultiCallable[_lesson_pb2.ListLessonsRequest, _lesson_pb2.ListLessonsResponse]  # type: ignore[assignment]
+    """Lists lessons and notes."""
+    UpdateLesson: _aio.UnaryUnaryMultiCallable[_lesson_pb2.UpdateLessonRequest, _lesson_pb2.UpdateLessonResponse]  # type: ignore[assignment]
+    """Edits a lesson."""
+    ReviewLesson: _aio.UnaryUnaryMultiCallable[_lesson_pb2.ReviewLessonRequest, _lesson_pb2.ReviewLessonResponse]  # type: ignore[assignment]
+    """Confirms, rejects, retires, restores or pins a lesson. It is for people, not models."""
+    SearchLessons: _aio.UnaryUnaryMultiCallable[_lesson_pb2.SearchLessonsRequest, _lesson_pb2.SearchLessonsResponse]  # type: ignore[assignment]
+    """Ranks the lessons and notes that the caller may be offered."""
+    ReadLesson: _aio.UnaryUnaryMultiCallable[_lesson_pb2.ReadLessonRequest, _lesson_pb2.ReadLessonResponse]  # type: ignore[assignment]
+    """Returns a lesson as advice, and records the use."""
+    RecordFeedback: _aio.UnaryUnaryMultiCallable[_ledger_pb2.RecordFeedbackRequest, _ledger_pb2.RecordFeedbackResponse]  # type: ignore[assignment]
+    """Adds a person's or a check's verdict on a run to the ledger."""
+    ResolveOutcome: _aio.UnaryUnaryMultiCallable[_ledger_pb2.ResolveOutcomeRequest, _ledger_pb2.ResolveOutcomeResponse]  # type: ignore[assignment]
+    """Marks a lesson's harmful outcome as dealt with."""
+    ListLedgerEntries: _aio.UnaryUnaryMultiCallable[_ledger_pb2.ListLedgerEntriesRequest, _ledger_pb2.ListLedgerEntriesResponse]  # type: ignore[assignment]
+    """Lists outcomes and changes."""
+    TuneThresholds: _aio.UnaryUnaryMultiCallable[_ledger_pb2.TuneThresholdsRequest, _ledger_pb2.TuneThresholdsResponse]  # type: ignore[assignment]
+    """Changes and returns the numbers of the lifecycle."""
+    MaintainLearning: _aio.UnaryUnaryMultiCallable[_ledger_pb2.MaintainLearningRequest, _ledger_pb2.MaintainLearningResponse]  # type: ignore[assignment]
+    """Deprecates, merges and archives lessons, and reports what waits for a person."""
 
 class KnowledgeServiceServicer(metaclass=_abc_1.ABCMeta):
     """Hints first, text on demand. What it returns is reference material, and grants nothing."""
@@ -197,5 +276,157 @@ class KnowledgeServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_tool_pb2.ReadToolGuidanceResponse, _abc.Awaitable[_tool_pb2.ReadToolGuidanceResponse]]:
         """Returns all that is written about one tool, after checking again that the caller may use it."""
+
+    @_abc_1.abstractmethod
+    def AddCorrection(
+        self,
+        request: _correction_pb2.AddCorrectionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_correction_pb2.AddCorrectionResponse, _abc.Awaitable[_correction_pb2.AddCorrectionResponse]]:
+        """Adds a standing correction. It is durable, and binds runs under way, when this returns."""
+
+    @_abc_1.abstractmethod
+    def GetCorrection(
+        self,
+        request: _correction_pb2.GetCorrectionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_correction_pb2.GetCorrectionResponse, _abc.Awaitable[_correction_pb2.GetCorrectionResponse]]:
+        """Returns a correction."""
+
+    @_abc_1.abstractmethod
+    def ListCorrections(
+        self,
+        request: _correction_pb2.ListCorrectionsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_correction_pb2.ListCorrectionsResponse, _abc.Awaitable[_correction_pb2.ListCorrectionsResponse]]:
+        """Lists corrections."""
+
+    @_abc_1.abstractmethod
+    def UpdateCorrection(
+        self,
+        request: _correction_pb2.UpdateCorrectionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_correction_pb2.UpdateCorrectionResponse, _abc.Awaitable[_correction_pb2.UpdateCorrectionResponse]]:
+        """Edits a correction's text or guard. Only its author and operators may."""
+
+    @_abc_1.abstractmethod
+    def ReviewCorrection(
+        self,
+        request: _correction_pb2.ReviewCorrectionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_correction_pb2.ReviewCorrectionResponse, _abc.Awaitable[_correction_pb2.ReviewCorrectionResponse]]:
+        """Confirms, rejects or retires a correction or its proposed guard. It is for people, not models."""
+
+    @_abc_1.abstractmethod
+    def PreviewGuard(
+        self,
+        request: _correction_pb2.PreviewGuardRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_correction_pb2.PreviewGuardResponse, _abc.Awaitable[_correction_pb2.PreviewGuardResponse]]:
+        """Says which recent calls a guard would have blocked."""
+
+    @_abc_1.abstractmethod
+    def SyncCorrections(
+        self,
+        request: _correction_pb2.SyncCorrectionsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_correction_pb2.SyncCorrectionsResponse, _abc.Awaitable[_correction_pb2.SyncCorrectionsResponse]]:
+        """Brings an executor's cache of corrections up to date."""
+
+    @_abc_1.abstractmethod
+    def ProposeLesson(
+        self,
+        request: _lesson_pb2.ProposeLessonRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_lesson_pb2.ProposeLessonResponse, _abc.Awaitable[_lesson_pb2.ProposeLessonResponse]]:
+        """Adds a rule, workflow or skill as a candidate, or a note."""
+
+    @_abc_1.abstractmethod
+    def GetLesson(
+        self,
+        request: _lesson_pb2.GetLessonRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_lesson_pb2.GetLessonResponse, _abc.Awaitable[_lesson_pb2.GetLessonResponse]]:
+        """Returns a lesson in any state, without counting as a use."""
+
+    @_abc_1.abstractmethod
+    def ListLessons(
+        self,
+        request: _lesson_pb2.ListLessonsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_lesson_pb2.ListLessonsResponse, _abc.Awaitable[_lesson_pb2.ListLessonsResponse]]:
+        """Lists lessons and notes."""
+
+    @_abc_1.abstractmethod
+    def UpdateLesson(
+        self,
+        request: _lesson_pb2.UpdateLessonRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_lesson_pb2.UpdateLessonResponse, _abc.Awaitable[_lesson_pb2.UpdateLessonResponse]]:
+        """Edits a lesson."""
+
+    @_abc_1.abstractmethod
+    def ReviewLesson(
+        self,
+        request: _lesson_pb2.ReviewLessonRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_lesson_pb2.ReviewLessonResponse, _abc.Awaitable[_lesson_pb2.ReviewLessonResponse]]:
+        """Confirms, rejects, retires, restores or pins a lesson. It is for people, not models."""
+
+    @_abc_1.abstractmethod
+    def SearchLessons(
+        self,
+        request: _lesson_pb2.SearchLessonsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_lesson_pb2.SearchLessonsResponse, _abc.Awaitable[_lesson_pb2.SearchLessonsResponse]]:
+        """Ranks the lessons and notes that the caller may be offered."""
+
+    @_abc_1.abstractmethod
+    def ReadLesson(
+        self,
+        request: _lesson_pb2.ReadLessonRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_lesson_pb2.ReadLessonResponse, _abc.Awaitable[_lesson_pb2.ReadLessonResponse]]:
+        """Returns a lesson as advice, and records the use."""
+
+    @_abc_1.abstractmethod
+    def RecordFeedback(
+        self,
+        request: _ledger_pb2.RecordFeedbackRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_ledger_pb2.RecordFeedbackResponse, _abc.Awaitable[_ledger_pb2.RecordFeedbackResponse]]:
+        """Adds a person's or a check's verdict on a run to the ledger."""
+
+    @_abc_1.abstractmethod
+    def ResolveOutcome(
+        self,
+        request: _ledger_pb2.ResolveOutcomeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_ledger_pb2.ResolveOutcomeResponse, _abc.Awaitable[_ledger_pb2.ResolveOutcomeResponse]]:
+        """Marks a lesson's harmful outcome as dealt with."""
+
+    @_abc_1.abstractmethod
+    def ListLedgerEntries(
+        self,
+        request: _ledger_pb2.ListLedgerEntriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_ledger_pb2.ListLedgerEntriesResponse, _abc.Awaitable[_ledger_pb2.ListLedgerEntriesResponse]]:
+        """Lists outcomes and changes."""
+
+    @_abc_1.abstractmethod
+    def TuneThresholds(
+        self,
+        request: _ledger_pb2.TuneThresholdsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_ledger_pb2.TuneThresholdsResponse, _abc.Awaitable[_ledger_pb2.TuneThresholdsResponse]]:
+        """Changes and returns the numbers of the lifecycle."""
+
+    @_abc_1.abstractmethod
+    def MaintainLearning(
+        self,
+        request: _ledger_pb2.MaintainLearningRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_ledger_pb2.MaintainLearningResponse, _abc.Awaitable[_ledger_pb2.MaintainLearningResponse]]:
+        """Deprecates, merges and archives lessons, and reports what waits for a person."""
 
 def add_KnowledgeServiceServicer_to_server(servicer: KnowledgeServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -1,0 +1,1 @@
+"""The `.agents/` folder of AgentGo, to import from and export to."""

@@ -1,0 +1,303 @@
+"""`client.learning`: corrections, lessons and the ledger."""
+
+import sys
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypedDict, Unpack
+
+from onceward.api.knowledge.v1 import correction_pb2, ledger_pb2, lesson_pb2, provenance_pb2
+from onceward.api.knowledge.v1.correction_pb2 import Correction, CorrectionState, Guard, GuardTrial
+from onceward.api.knowledge.v1.ledger_pb2 import LedgerEntry, OutcomeResult, Thresholds
+from onceward.api.knowledge.v1.lesson_pb2 import (
+    Lesson,
+    LessonContent,
+    LessonHint,
+    LessonKind,
+    LessonState,
+    Situation,
+)
+from onceward.api.knowledge.v1.provenance_pb2 import Basis, Origin, Provenance, Ruling, Scope
+from onceward.client.portal import Blocking, blocking
+from onceward.errors import InvalidArgument, suggestion
+from onceward.ids import uuid7
+from onceward.jsonform import enum_value
+from onceward.learning import is_correction
+
+if TYPE_CHECKING:
+    from onceward.agents_folder.transfer import Imported
+    from onceward.client.asynchronous import AsyncClient
+
+ALL = sys.maxsize
+"""A limit that leaves nothing out."""
+OriginName = Literal["person", "agent", "import", "content"]
+Tools = str | Sequence[str]
+
+
+class ScopeOptions(TypedDict, total=False):
+    app: str | None
+    agent: str | None
+    user: str | None
+
+
+class SituationOptions(TypedDict, total=False):
+    app: str | None
+    agent: str | None
+    model: str | None
+    task_kind: str | None
+    run_id: str | None
+    session_id: str | None
+
+
+class AsyncLearning:
+    """Where a method takes an id, it may be a correction's or a lesson's."""
+
+    def __init__(self, client: "AsyncClient") -> None:
+        self._call, self._pages = client._call, client._pages
+
+    async def correct(
+        self,
+        text: str,
+        *,
+        guard: str = "",
+        tools: Tools = (),
+        origin: OriginName = "person",
+        request_id: str | None = None,
+        **scope: Unpack[ScopeOptions],
+    ) -> correction_pb2.AddCorrectionResponse:
+        """Returns once the correction is durable. `guard` is CEL, and true blocks a call."""
+        request = correction_pb2.AddCorrectionRequest(
+            request_id=request_id or uuid7(),
+            text=text,
+            scope=Scope(**scope),
+            guard=_guard(guard, tools),
+            provenance=Provenance(origin=enum_value(Origin.DESCRIPTOR, origin)),
+        )
+        return await self._call(request, correction_pb2.AddCorrectionResponse)
+
+    async def corrections(
+        self, *, states: Sequence[str] = (), limit: int = ALL, **scope: Unpack[ScopeOptions]
+    ) -> list[Correction]:
+        """Oldest first. With a scope, those that would bind it."""
+        request = correction_pb2.ListCorrectionsRequest(
+            states=[enum_value(CorrectionState.DESCRIPTOR, state) for state in states],
+            scope=Scope(**scope),
+        )
+        return await self._pages(
+            request, correction_pb2.ListCorrectionsResponse, "corrections", limit
+        )
+
+    async def edit_correction(
+        self,
+        correction_id: str,
+        *,
+        text: str | None = None,
+        guard: str | None = None,
+        tools: Tools = (),
+        revision: int = 0,
+    ) -> Correction:
+        """An empty `guard` removes it."""
+        request = correction_pb2.UpdateCorrectionRequest(
+            request_id=uuid7(),
+            id=correction_id,
+            revision=revision,
+            text=text,
+            guard=None if guard is None and not tools else _guard(guard or "", tools),
+        )
+        return (await self._call(request, correction_pb2.UpdateCorrectionResponse)).correction
+
+    async def preview_guard(
+        self, guard: str, tools: Tools, **scope: Unpack[ScopeOptions]
+    ) -> GuardTrial:
+        """Which recent calls it would have blocked."""
+        request = correction_pb2.PreviewGuardRequest(
+            guard=_guard(guard, tools), scope=Scope(**scope)
+        )
+        return (await self._call(request, correction_pb2.PreviewGuardResponse)).trial
+
+    async def propose(
+        self,
+        kind: str,
+        text: str,
+        *,
+        title: str = "",
+        trigger: str = "",
+        origin: OriginName = "person",
+        sources: Sequence[str] = (),
+        **scope: Unpack[ScopeOptions],
+    ) -> Lesson:
+        """Adds a rule, workflow or skill, or a note: a decision, gotcha, pattern or open_item."""
+        content = LessonContent(
+            kind=enum_value(LessonKind.DESCRIPTOR, kind),
+            title=title,
+            trigger=trigger,
+            text=text,
+            scope=Scope(**scope),
+        )
+        provenance = Provenance(
+            origin=enum_value(Origin.DESCRIPTOR, origin),
+            sources=[Basis(name=name) for name in sources],
+        )
+        request = lesson_pb2.ProposeLessonRequest(
+            request_id=uuid7(), content=content, provenance=provenance
+        )
+        return (await self._call(request, lesson_pb2.ProposeLessonResponse)).lesson
+
+    async def lessons(
+        self, *, states: Sequence[str] = (), kinds: Sequence[str] = (), limit: int = ALL
+    ) -> list[Lesson]:
+        request = lesson_pb2.ListLessonsRequest(
+            states=[enum_value(LessonState.DESCRIPTOR, state) for state in states],
+            kinds=[enum_value(LessonKind.DESCRIPTOR, kind) for kind in kinds],
+        )
+        return await self._pages(request, lesson_pb2.ListLessonsResponse, "lessons", limit)
+
+    async def edit_lesson(self, lesson: Lesson) -> lesson_pb2.UpdateLessonResponse:
+        """Saves a lesson whose `content` was changed. If another edit came first, both are kept."""
+        request = lesson_pb2.UpdateLessonRequest(
+            request_id=uuid7(), id=lesson.id, revision=lesson.revision, content=lesson.content
+        )
+        return await self._call(request, lesson_pb2.UpdateLessonResponse)
+
+    async def search(
+        self, query: str, *, limit: int = 0, **situation: Unpack[SituationOptions]
+    ) -> list[LessonHint]:
+        request = lesson_pb2.SearchLessonsRequest(
+            query=query, limit=limit, situation=Situation(**situation)
+        )
+        return list((await self._call(request, lesson_pb2.SearchLessonsResponse)).hints)
+
+    async def use(self, lesson_id: str, **situation: Unpack[SituationOptions]) -> Lesson:
+        """Reads a lesson as an agent does, so that feedback on `run_id` counts for it."""
+        request = lesson_pb2.ReadLessonRequest(id=lesson_id, situation=Situation(**situation))
+        return (await self._call(request, lesson_pb2.ReadLessonResponse)).lesson
+
+    async def get(self, subject: str) -> Correction | Lesson:
+        if is_correction(subject):
+            request = correction_pb2.GetCorrectionRequest(id=subject)
+            return (await self._call(request, correction_pb2.GetCorrectionResponse)).correction
+        asked = lesson_pb2.GetLessonRequest(id=subject)
+        return (await self._call(asked, lesson_pb2.GetLessonResponse)).lesson
+
+    async def confirm(self, subject: str, digest: str, reason: str = "") -> Correction | Lesson:
+        """Releases or promotes it, or adopts its proposed guard, if it still has this digest."""
+        return await self._review(subject, provenance_pb2.RULING_CONFIRM, reason, digest)
+
+    async def reject(self, subject: str, reason: str = "") -> Correction | Lesson:
+        return await self._review(subject, provenance_pb2.RULING_REJECT, reason)
+
+    async def retire(self, subject: str, reason: str = "") -> Correction | Lesson:
+        return await self._review(subject, provenance_pb2.RULING_RETIRE, reason)
+
+    async def restore(self, lesson_id: str, digest: str, reason: str = "") -> Correction | Lesson:
+        return await self._review(lesson_id, provenance_pb2.RULING_RESTORE, reason, digest)
+
+    async def pin(self, lesson_id: str, pinned: bool = True) -> Correction | Lesson:
+        ruling = provenance_pb2.RULING_PIN if pinned else provenance_pb2.RULING_UNPIN
+        return await self._review(lesson_id, ruling, "")
+
+    async def feedback(
+        self,
+        run_id: str,
+        result: str,
+        *,
+        subject: str = "",
+        task: str = "",
+        check: str = "",
+        note: str = "",
+        request_id: str | None = None,
+    ) -> ledger_pb2.RecordFeedbackResponse:
+        """`result` is `helped`, `hurt`, `no_effect` or `corrected`."""
+        request = ledger_pb2.RecordFeedbackRequest(
+            request_id=request_id or uuid7(),
+            run_id=run_id,
+            result=enum_value(OutcomeResult.DESCRIPTOR, result),
+            subject=subject,
+            task=task,
+            check=check,
+            note=note,
+        )
+        return await self._call(request, ledger_pb2.RecordFeedbackResponse)
+
+    async def resolve(self, number: int, note: str = "") -> LedgerEntry:
+        """Says that the harm in this entry of the ledger has been dealt with."""
+        request = ledger_pb2.ResolveOutcomeRequest(number=number, note=note)
+        return (await self._call(request, ledger_pb2.ResolveOutcomeResponse)).entry
+
+    async def ledger(self, subject: str = "", *, limit: int = 50) -> list[LedgerEntry]:
+        """Newest first."""
+        request = ledger_pb2.ListLedgerEntriesRequest(subject=subject)
+        return await self._pages(request, ledger_pb2.ListLedgerEntriesResponse, "entries", limit)
+
+    async def thresholds(self, /, **changes: int) -> Thresholds:
+        """Changes those that are given, and returns them all."""
+        known = Thresholds.DESCRIPTOR.fields_by_name
+        for name, value in changes.items():
+            if name not in known or not 0 <= value < 2**31:
+                problem = f"is not a threshold.{suggestion(name, known)}"
+                raise InvalidArgument(
+                    "invalid_request",
+                    f"'{name}' {'is out of range.' if name in known else problem}",
+                )
+        request = ledger_pb2.TuneThresholdsRequest(thresholds=Thresholds(**changes))
+        return (await self._call(request, ledger_pb2.TuneThresholdsResponse)).thresholds
+
+    async def maintain(self, *, report_only: bool = False) -> ledger_pb2.MaintainLearningResponse:
+        request = ledger_pb2.MaintainLearningRequest(report_only=report_only)
+        return await self._call(request, ledger_pb2.MaintainLearningResponse)
+
+    async def import_folder(
+        self, path: str | PathLike[str], **scope: Unpack[ScopeOptions]
+    ) -> "Imported":
+        """Reads an `.agents/` folder into quarantine."""
+        from onceward.agents_folder.transfer import import_folder
+
+        return await import_folder(self, Path(path), Scope(**scope))
+
+    async def export_folder(self, path: str | PathLike[str], *, user: str = "") -> list[Path]:
+        """Writes what all users share, and one user's own, into a new `.agents/` folder."""
+        from onceward.agents_folder.transfer import export_folder
+
+        return await export_folder(self, Path(path), user)
+
+    async def _review(
+        self, subject: str, ruling: Ruling.ValueType, reason: str, digest: str = ""
+    ) -> Correction | Lesson:
+        if is_correction(subject):
+            request = correction_pb2.ReviewCorrectionRequest(
+                request_id=uuid7(), id=subject, ruling=ruling, digest=digest, reason=reason
+            )
+            return (await self._call(request, correction_pb2.ReviewCorrectionResponse)).correction
+        review = lesson_pb2.ReviewLessonRequest(
+            request_id=uuid7(), id=subject, ruling=ruling, digest=digest, reason=reason
+        )
+        return (await self._call(review, lesson_pb2.ReviewLessonResponse)).lesson
+
+
+class Learning(Blocking[AsyncLearning]):
+    correct = blocking(AsyncLearning.correct)
+    corrections = blocking(AsyncLearning.corrections)
+    edit_correction = blocking(AsyncLearning.edit_correction)
+    preview_guard = blocking(AsyncLearning.preview_guard)
+    propose = blocking(AsyncLearning.propose)
+    lessons = blocking(AsyncLearning.lessons)
+    edit_lesson = blocking(AsyncLearning.edit_lesson)
+    search = blocking(AsyncLearning.search)
+    use = blocking(AsyncLearning.use)
+    get = blocking(AsyncLearning.get)
+    confirm = blocking(AsyncLearning.confirm)
+    reject = blocking(AsyncLearning.reject)
+    retire = blocking(AsyncLearning.retire)
+    restore = blocking(AsyncLearning.restore)
+    pin = blocking(AsyncLearning.pin)
+    feedback = blocking(AsyncLearning.feedback)
+    resolve = blocking(AsyncLearning.resolve)
+    ledger = blocking(AsyncLearning.ledger)
+    thresholds = blocking(AsyncLearning.thresholds)
+    maintain = blocking(AsyncLearning.maintain)
+    import_folder = blocking(AsyncLearning.import_folder)
+    export_folder = blocking(AsyncLearning.export_folder)
+
+
+def _guard(condition: str, tools: Tools) -> Guard:
+    return Guard(condition=condition, tools=[tools] if isinstance(tools, str) else tools)

@@ -1,0 +1,1 @@
+"""Corrections that stick, and lessons that earn their place."""

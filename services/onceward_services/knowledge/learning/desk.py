@@ -1,0 +1,106 @@
+"""The one way to write: in turn, once for each request, and with a line in the ledger."""
+
+import secrets
+import time
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+from onceward.api.common.v1.identity_pb2 import Identity
+from onceward.api.knowledge.v1.correction_pb2 import Correction
+from onceward.api.knowledge.v1.ledger_pb2 import LedgerEntry, Thresholds
+from onceward.api.knowledge.v1.lesson_pb2 import Lesson
+from onceward.clock import timestamp
+from onceward.errors import Conflict, FailedPrecondition, InvalidArgument
+from onceward.ids import sha256
+from onceward.paging import page_token, read_page_token
+from onceward.stores.learning import Books, LearningStore
+from onceward_services.knowledge.learning import intake
+
+T = TypeVar("T")
+Record = TypeVar("Record", Correction, Lesson)
+
+ONCEWARD = "onceward"
+"""The user of the entries that no person asked for."""
+DEFAULT_THRESHOLDS = Thresholds(
+    promote_tasks=3,
+    window=5,
+    demote_harms=2,
+    idle_days=90,
+    burst=5,
+    guard_recurrences=1,
+    maintain_entries=30,
+    maintain_tasks=10,
+)
+
+
+class Desk:
+    """One transaction on a tenant's books."""
+
+    def __init__(self, books: Books, caller: Identity, request: Any = None) -> None:
+        self.books = books
+        self.caller = caller
+        self.now = time.time()
+        self.written: list[LedgerEntry] = []
+        self.earlier: list[LedgerEntry] = []
+        """What this very request wrote when it came before."""
+        self._request = self._digest = ""
+        if request is not None and request.request_id:
+            self._request = digest_of(caller.user.encode(), request.request_id.encode())
+            self._digest = digest_of(request.SerializeToString(deterministic=True))
+            self.earlier, digest = books.entries_of(self._request)
+            if self.earlier and digest != self._digest:
+                raise Conflict(
+                    "request_id_reused", "An earlier request with this id said something else."
+                )
+
+    @cached_property
+    def thresholds(self) -> Thresholds:
+        thresholds = Thresholds()
+        thresholds.MergeFrom(DEFAULT_THRESHOLDS)
+        thresholds.MergeFrom(self.books.thresholds())
+        return thresholds
+
+    def log(self, action: str, subject: Correction | Lesson | None, **fields: Any) -> LedgerEntry:
+        if subject:
+            about = {"subject": subject.id, "revision": subject.revision, "digest": subject.digest}
+            fields = about | fields
+        fields.setdefault("user", self.caller.user)
+        entry = LedgerEntry(time=timestamp(self.now), action=action, **fields)
+        self.books.append(entry, self._request, self._digest)
+        self.written.append(entry)
+        return entry
+
+
+async def at_desk(
+    store: LearningStore, caller: Identity, request: Any, work: Callable[[Desk], T]
+) -> T:
+    """`request` has a `request_id`, or is None for work that is safe to repeat as it is."""
+    return await store.write(caller.tenant, lambda books: work(Desk(books, caller, request)))
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}-{secrets.token_hex(6)}"
+
+
+def digest_of(*parts: bytes) -> str:
+    return sha256("".join(map(sha256, parts)))[:32]
+
+
+def check_seen(record: Correction | Lesson, digest: str) -> None:
+    """A confirmation holds only for what the person was shown."""
+    if not digest:
+        raise InvalidArgument("digest_required", f"Give the digest of {record.id}, as you read it.")
+    if digest != record.digest:
+        raise FailedPrecondition(
+            "digest_mismatch", f"{record.id} is not what it was when you read it. Read it again."
+        )
+
+
+def page_start(token: str) -> str:
+    return intake.name("A page token", read_page_token(token, str)[0]) if token else ""
+
+
+def next_page(found: Sequence[Record], size: int) -> str:
+    """For a query that asked for one more than the size of the page."""
+    return page_token(found[size - 1].id) if len(found) > size else ""

@@ -1,0 +1,197 @@
+"""Proposing, listing, editing and reviewing lessons."""
+
+from onceward.api.common.v1.identity_pb2 import ROLE_OPERATOR, Identity
+from onceward.api.knowledge.v1 import lesson_pb2 as api
+from onceward.api.knowledge.v1 import provenance_pb2
+from onceward.api.knowledge.v1.lesson_pb2 import Lesson
+from onceward.api.knowledge.v1.provenance_pb2 import Provenance
+from onceward.clock import timestamp
+from onceward.errors import FailedPrecondition
+from onceward.identity import has_role
+from onceward.limits import MAX_PAGE_BYTES
+from onceward.paging import page_size
+from onceward.stores.keys import root_key
+from onceward.stores.store import Store
+from onceward_services.knowledge.learning import intake, lifecycle, sources
+from onceward_services.knowledge.learning.desk import (
+    Desk,
+    at_desk,
+    next_page,
+    page_start,
+)
+from onceward_services.knowledge.learning.lifecycle import (
+    CANDIDATE,
+    HELD,
+    LIVE,
+    OFFERED,
+    QUARANTINED,
+    REJECTED,
+)
+from onceward_services.knowledge.learning.rulings import rule_on
+
+MAX_LESSONS = 10_000
+MAX_UNREVIEWED = 1000
+
+
+class Lessons:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def propose_lesson(
+        self, caller: Identity, request: api.ProposeLessonRequest
+    ) -> api.ProposeLessonResponse:
+        content, situation = intake.content(request.content), intake.situation(request.situation)
+        provenance = intake.provenance(caller, request.provenance)
+        provenance.run_id = provenance.run_id or situation.run_id
+        provenance.session_id = situation.session_id or root_key(situation.run_id)
+        sources.stamp(provenance, await self._document_revisions(caller, provenance))
+
+        def propose(desk: Desk) -> api.ProposeLessonResponse:
+            if desk.earlier:
+                proposed = desk.books.lesson(desk.earlier[0].subject)
+                return api.ProposeLessonResponse(lesson=proposed, created=True)
+            sources.inherit(desk.books, caller, provenance)
+            new = lifecycle.new_lesson(desk, content, provenance)
+            if lifecycle.is_capability(new) and situation.model:
+                new.model, new.task_kind = situation.model, situation.task_kind
+            if known := _twin(desk, new):
+                return api.ProposeLessonResponse(lesson=known)
+            _admit(desk, new)
+            return api.ProposeLessonResponse(lesson=new, created=True)
+
+        return await at_desk(self._store.learning, caller, request, propose)
+
+    async def get_lesson(
+        self, caller: Identity, request: api.GetLessonRequest
+    ) -> api.GetLessonResponse:
+        found = await self._store.learning.read(
+            caller.tenant, lambda books: lifecycle.find(books, caller, request.id)
+        )
+        return api.GetLessonResponse(lesson=found)
+
+    async def list_lessons(
+        self, caller: Identity, request: api.ListLessonsRequest
+    ) -> api.ListLessonsResponse:
+        size = page_size(request.page_size)
+        found = await self._store.learning.read(
+            caller.tenant,
+            lambda books: books.lessons(
+                states=request.states or None,
+                kinds=request.kinds or None,
+                after=page_start(request.page_token),
+                limit=size + 1,
+            ),
+        )
+        room = MAX_PAGE_BYTES
+        size = min(size, sum((room := room - each.ByteSize()) > 0 for each in found))
+        return api.ListLessonsResponse(lessons=found[:size], next_page_token=next_page(found, size))
+
+    async def update_lesson(
+        self, caller: Identity, request: api.UpdateLessonRequest
+    ) -> api.UpdateLessonResponse:
+        content = intake.content(request.content)
+
+        def edit(desk: Desk) -> api.UpdateLessonResponse:
+            if desk.earlier:
+                edited = desk.books.lesson(desk.earlier[0].subject)
+            else:
+                edited = _edit(desk, request.id, request.revision, content)
+            assert edited
+            return api.UpdateLessonResponse(lesson=edited, crossed=edited.id != request.id)
+
+        return await at_desk(self._store.learning, caller, request, edit)
+
+    async def review_lesson(
+        self, caller: Identity, request: api.ReviewLessonRequest
+    ) -> api.ReviewLessonResponse:
+        seen = (await self.get_lesson(caller, api.GetLessonRequest(id=request.id))).lesson
+        revisions = await self._document_revisions(caller, seen.provenance)
+
+        def review(desk: Desk) -> Lesson:
+            lesson = lifecycle.find(desk.books, caller, request.id)
+            if not desk.earlier:
+                rule_on(desk, lesson, request, revisions)
+            return lesson
+
+        reviewed = await at_desk(self._store.learning, caller, request, review)
+        return api.ReviewLessonResponse(lesson=reviewed)
+
+    async def _document_revisions(self, caller: Identity, provenance: Provenance) -> dict[str, str]:
+        names = (source.name for source in provenance.sources)
+        return await sources.document_revisions(self._store.documents, caller.tenant, names)
+
+
+def _twin(desk: Desk, new: Lesson) -> Lesson | None:
+    """The same lesson, if the caller has it already. Raises if it was turned down before."""
+    is_operator, twin = has_role(desk.caller, ROLE_OPERATOR), None
+    for old in desk.books.lessons(wording=lifecycle.wording_of(new.content)):
+        if old.state == REJECTED and old.model in ("", new.model or old.model):
+            why = (
+                f" {old.reason}" if is_operator or old.provenance.author == desk.caller.user else ""
+            )
+            raise FailedPrecondition(
+                "lesson_rejected", f"This was proposed before, as {old.id}, and rejected.{why}"
+            )
+        is_callers = lifecycle.reader_of(old) in ("", desk.caller.user) or (
+            is_operator and old.provenance.confirmed_by
+        )
+        if old.digest == new.digest and is_callers:
+            twin = twin or old
+    return twin if not twin or is_operator else lifecycle.as_advice(twin)
+
+
+def _admit(desk: Desk, new: Lesson) -> None:
+    books, provenance = desk.books, new.provenance
+    if provenance.origin == provenance_pb2.ORIGIN_PERSON and has_role(desk.caller, ROLE_OPERATOR):
+        provenance.confirmed_by = desk.caller.user
+    elif provenance.origin >= provenance_pb2.ORIGIN_IMPORT:
+        new.state, new.reason = QUARANTINED, "It derives from something that is not trusted."
+    unreviewed = (
+        []
+        if provenance.confirmed_by
+        else books.lessons(states=LIVE, unreviewed_author=provenance.author)
+    )
+    if len(unreviewed) >= MAX_UNREVIEWED or books.count_lessons(LIVE) >= MAX_LESSONS:
+        raise FailedPrecondition(
+            "lessons_full",
+            f"A tenant has at most {MAX_LESSONS:,} lessons, and a user {MAX_UNREVIEWED:,} that "
+            "nobody has reviewed. Confirm or retire some with `onceward learn`.",
+        )
+    lifecycle.recount(desk, new)
+    lifecycle.save(desk, new)
+    desk.log("proposed", new, run_id=provenance.run_id, note=new.content.title)
+    if provenance.session_id and lifecycle.is_capability(new):
+        _hold_burst(desk, [*unreviewed, new], provenance.session_id)
+
+
+def _hold_burst(desk: Desk, unreviewed: list[Lesson], session: str) -> None:
+    """So many lessons from one session are more likely fitted to it than true in general."""
+    burst = [
+        each
+        for each in unreviewed
+        if each.provenance.session_id == session and lifecycle.is_capability(each)
+    ]
+    for each in burst if len(burst) > desk.thresholds.burst else ():
+        if each.state == CANDIDATE:
+            reason = f"One session proposed more than {desk.thresholds.burst} capabilities."
+            lifecycle.move(desk, each, HELD, reason)
+
+
+def _edit(desk: Desk, lesson_id: str, revision: int, content: api.LessonContent) -> Lesson:
+    lesson = lifecycle.find(desk.books, desk.caller, lesson_id)
+    if content == lesson.content:
+        return lesson
+    if revision != lesson.revision:
+        provenance = Provenance(origin=lesson.provenance.origin, author=desk.caller.user)
+        kept = lifecycle.new_lesson(desk, content, provenance)
+        reason = f"It is an edit of {lesson.id}, which someone else had edited first."
+        lifecycle.move(desk, kept, HELD, reason, "crossed")
+        return kept
+    lesson.content.CopyFrom(content)
+    lesson.revision, lesson.digest = lesson.revision + 1, lifecycle.content_digest(content)
+    lesson.reference_time.CopyFrom(timestamp(desk.now))
+    lifecycle.recount(desk, lesson)
+    state = lifecycle.first_state(lesson) if lesson.state in OFFERED else lesson.state
+    lesson.provenance.confirmed_by = desk.caller.user if state in OFFERED else ""
+    lifecycle.move(desk, lesson, state, "" if state in OFFERED else lesson.reason, "edited")
+    return lesson

@@ -1,0 +1,80 @@
+"""A correction that has to be given again is not being obeyed, and so gets a proposed guard."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from onceward.api.common.v1.identity_pb2 import Identity
+from onceward.api.knowledge.v1.correction_pb2 import Correction, Guard, GuardTrial
+from onceward.api.knowledge.v1.provenance_pb2 import Scope
+from onceward.stores.store import Store
+from onceward_services.knowledge.learning import standing
+from onceward_services.knowledge.learning.desk import ONCEWARD, Desk, at_desk
+from onceward_services.knowledge.learning.drafting import draft_guard
+from onceward_services.knowledge.learning.past_calls import past_calls, trial_of
+from onceward_services.knowledge.terms import query_terms
+
+RECURRED = "recurred"
+_EMPHASIS = frozenset(query_terms("never ever always stop avoid"))
+
+
+def repeated_by(new: Correction, known: Sequence[Correction]) -> Correction | None:
+    """An earlier correction that bound the same runs, and all of whose telling words recur."""
+    terms = _telling_terms(new.text)
+    for old in known:
+        scope = old.scope
+        applies = scope.app in ("", new.scope.app) and scope.agent in ("", new.scope.agent)
+        if applies and len(old_terms := _telling_terms(old.text)) > 1 and old_terms <= terms:
+            return old
+    return None
+
+
+@lru_cache(maxsize=8192)
+def _telling_terms(text: str) -> frozenset[int]:
+    return frozenset(query_terms(text)) - _EMPHASIS
+
+
+def count(desk: Desk, correction: Correction, **outcome: Any) -> None:
+    correction.recurrences += 1
+    standing.save(desk.books, correction, rebinds=False)
+    desk.log(RECURRED, correction, **outcome)
+
+
+class Proposer:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def try_out(self, caller: Identity, guard: Guard, scope: Scope) -> GuardTrial:
+        calls = await past_calls(self._store, caller.tenant, scope)
+        return await asyncio.to_thread(trial_of, guard, calls)
+
+    async def propose(self, caller: Identity, correction: Correction) -> Correction:
+        """Returns the correction with a proposal, if one is due and can be drafted."""
+        learning = self._store.learning
+        due = await learning.read(
+            caller.tenant, lambda books: Desk(books, caller).thresholds.guard_recurrences
+        )
+        if correction.recurrences < due or not _lacks_guard(correction):
+            return correction
+        calls = await past_calls(self._store, caller.tenant, correction.scope)
+        rejected = list(correction.rejected_guards)
+        if not (guard := await asyncio.to_thread(draft_guard, correction.text, calls, rejected)):
+            return correction
+        trial = await asyncio.to_thread(trial_of, guard, calls)
+
+        def attach(desk: Desk) -> Correction:
+            current = standing.find(desk.books, caller, correction.id)
+            if current.digest == correction.digest and _lacks_guard(current):
+                current.proposal.CopyFrom(trial)
+                standing.save(desk.books, current, rebinds=False)
+                desk.log("guard_proposed", current, user=ONCEWARD, note=guard.condition)
+            return current
+
+        return await at_desk(learning, caller, None, attach)
+
+
+def _lacks_guard(correction: Correction) -> bool:
+    return correction.state == standing.ACTIVE and not (
+        correction.HasField("guard") or correction.HasField("proposal")
+    )

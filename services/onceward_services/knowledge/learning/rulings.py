@@ -1,0 +1,66 @@
+"""What a person's decision does to a lesson."""
+
+from onceward.api.knowledge.v1 import provenance_pb2 as api
+from onceward.api.knowledge.v1.lesson_pb2 import Lesson, ReviewLessonRequest
+from onceward.clock import timestamp
+from onceward.errors import FailedPrecondition
+from onceward_services.knowledge.learning import intake, lifecycle, sources
+from onceward_services.knowledge.learning.desk import Desk, check_seen
+from onceward_services.knowledge.learning.lifecycle import ACTIVE, CANDIDATE, LIVE, OFFERED, WAITING
+
+
+def rule_on(
+    desk: Desk, lesson: Lesson, request: ReviewLessonRequest, revisions: dict[str, str]
+) -> None:
+    """`revisions` are those of the documents that it derives from."""
+    ruling, reason = request.ruling, intake.line("The reason", request.reason)
+    is_new_to_people = lesson.state in OFFERED and not lesson.provenance.confirmed_by
+    vouches = ruling in (api.RULING_CONFIRM, api.RULING_RESTORE)
+    if vouches or request.digest:
+        check_seen(lesson, request.digest)
+    if vouches:
+        _vouch(desk, lesson, revisions)
+    match ruling:
+        case api.RULING_CONFIRM if lesson.state == CANDIDATE and lesson.evidence.promotable:
+            lifecycle.move(desk, lesson, ACTIVE, reason, "promoted")
+        case api.RULING_CONFIRM if lesson.state in WAITING or is_new_to_people:
+            lifecycle.move(desk, lesson, lifecycle.first_state(lesson), reason, "confirmed")
+        case api.RULING_CONFIRM if lesson.state == CANDIDATE:
+            raise _not_earned(desk, lesson)
+        case api.RULING_RESTORE if lesson.state not in LIVE:
+            lesson.ClearField("runs_to_review")
+            lifecycle.move(desk, lesson, lifecycle.first_state(lesson), reason, "restored")
+        case api.RULING_REJECT:
+            lifecycle.move(desk, lesson, lifecycle.REJECTED, reason, "rejected")
+        case api.RULING_RETIRE if lesson.state in LIVE:
+            lifecycle.move(desk, lesson, lifecycle.DEPRECATED, reason, "retired")
+        case api.RULING_PIN | api.RULING_UNPIN:
+            lesson.pinned = ruling == api.RULING_PIN
+            lifecycle.save(desk, lesson)
+            desk.log("pinned" if lesson.pinned else "unpinned", lesson, note=reason)
+        case _:
+            state = lifecycle.state_name(lesson)
+            raise FailedPrecondition(
+                "nothing_to_review", f"That does not apply to {lesson.id}, which is {state}."
+            )
+
+
+def _vouch(desk: Desk, lesson: Lesson, revisions: dict[str, str]) -> None:
+    """The person vouches for it as things are now, so only later changes make it stale."""
+    sources.stamp(lesson.provenance, revisions)
+    sources.inherit(desk.books, desk.caller, lesson.provenance)
+    lesson.provenance.confirmed_by = desk.caller.user
+    lesson.reference_time.CopyFrom(timestamp(desk.now))
+    lifecycle.recount(desk, lesson)
+
+
+def _not_earned(desk: Desk, lesson: Lesson) -> FailedPrecondition:
+    evidence, needed = lesson.evidence, desk.thresholds.promote_tasks
+    if evidence.helped_tasks < needed:
+        lack = f"It has helped in {evidence.helped_tasks} distinct tasks, and needs {needed}."
+    else:
+        lack = (
+            f"{evidence.unresolved_harms} of its last {evidence.recent_uses} uses did harm that "
+            "nobody has resolved."
+        )
+    return FailedPrecondition("not_earned", f"{lesson.id} cannot be promoted yet. {lack}")
