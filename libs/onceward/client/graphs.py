@@ -9,6 +9,7 @@ from typing import Any, TypedDict, Unpack
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
+from onceward.api.executor.v1.requests_pb2 import DrawRunRequest, DrawRunResponse
 from onceward.api.router.v1 import requests_pb2 as api
 from onceward.api.router.v1 import run_pb2
 from onceward.api.router.v1.drawing_pb2 import Drawing, Explanation
@@ -117,6 +118,10 @@ class AsyncGraphs:
     async def draw(self, provider: Provider, graph: str, **state: Unpack[GraphState]) -> Drawing:
         request = api.DrawGraphRequest(query=_query(provider, graph, state))
         return (await self._call(request, api.DrawGraphResponse)).drawing
+
+    async def draw_run(self, run_id: str) -> DrawRunResponse:
+        """Where the run of a `graph` workflow stands, and its facts and outcomes."""
+        return await self._call(DrawRunRequest(run_id=run_id), DrawRunResponse)
 
     async def locate(self, provider: Provider, resource: str) -> ResourceLocation:
         request = api.LocateResourceRequest(provider=_ref(provider), resource=resource)
@@ -242,6 +247,7 @@ class Graphs(Blocking[AsyncGraphs]):
     route = blocking(AsyncGraphs.route)
     explain = blocking(AsyncGraphs.explain)
     draw = blocking(AsyncGraphs.draw)
+    draw_run = blocking(AsyncGraphs.draw_run)
     locate = blocking(AsyncGraphs.locate)
     read = blocking(AsyncGraphs.read)
     materialize = blocking(AsyncGraphs.materialize)

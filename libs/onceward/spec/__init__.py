@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from onceward.spec.providers import ProviderSpec
     from onceward.spec.workflows import (
         DagSpec,
+        GraphSpec,
         ParallelSpec,
         PromptSpec,
         Ref,
@@ -40,6 +41,7 @@ __all__ = [
     "DagSpec",
     "Definitions",
     "FallbackSpec",
+    "GraphSpec",
     "MemorySpec",
     "ParallelSpec",
     "PluginSpec",

@@ -36,7 +36,7 @@ def _approval(value: Any) -> Any:
     return {"when": value} if isinstance(value, str) else value
 
 
-def _tool_use(value: Any) -> Any:
+def tool_use(value: Any) -> Any:
     return {"name": value} if isinstance(value, str) else value
 
 
@@ -203,7 +203,7 @@ class AgentSpec(SpecModel):
         0, description="How often a reply that hit the output cap may be continued."
     )
     tools: tuple[
-        Annotated[ToolUse, BeforeValidator(_tool_use, json_schema_input_type=ToolUse | str)], ...
+        Annotated[ToolUse, BeforeValidator(tool_use, json_schema_input_type=ToolUse | str)], ...
     ] = ()
     discover: Annotated[
         DiscoverSpec | None,
@@ -213,6 +213,7 @@ class AgentSpec(SpecModel):
     max_depth: NonNegativeInt = Field(8, le=16, description="Levels of agents used as tools.")
     ask_user: bool = Field(False, description="Offers the model a tool that asks the user.")
     knowledge: KnowledgeSpec | None = None
+    skills: Texts = Field((), description="Names from the operator's `skill_folders`.")
     budget: BudgetSpec | None = None
     memory: MemorySpec | None = None
     context: ContextSpec = ContextSpec.model_construct()

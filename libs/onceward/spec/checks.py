@@ -10,7 +10,7 @@ from onceward.spec.agents import AgentSpec, BudgetSpec, CriterionSpec
 from onceward.spec.document import Definitions
 from onceward.spec.report import Report, Trail
 from onceward.spec.structure import check_structure
-from onceward.spec.workflows import PromptSpec, TaskSpec
+from onceward.spec.workflows import GraphSpec, PromptSpec, TaskSpec
 
 
 def check_definitions(definitions: Definitions, report: Report) -> None:
@@ -21,6 +21,10 @@ def check_definitions(definitions: Definitions, report: Report) -> None:
 def all_agents(definitions: Definitions) -> Iterator[AgentSpec]:
     """Unlike `agents_by_id`, this leaves out no duplicate."""
     return (item for item in definitions.walk() if isinstance(item, AgentSpec))
+
+
+def all_tool_users(definitions: Definitions) -> Iterator[AgentSpec | GraphSpec]:
+    return (item for item in definitions.walk() if isinstance(item, AgentSpec | GraphSpec))
 
 
 def all_tasks(definitions: Definitions) -> Iterator[TaskSpec]:
@@ -50,7 +54,7 @@ def all_options(
 
 def _tool_uses(definitions: Definitions, report: Report) -> None:
     known = definitions.agents_by_id
-    for agent in all_agents(definitions):
+    for agent in all_tool_users(definitions):
         names = set()
         for index, use in enumerate(agent.tools):
             at = ("tools", index)

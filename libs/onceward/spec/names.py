@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from onceward.callbacks import CriterionFactory
 from onceward.errors import OncewardError
 from onceward.spec.agents import BUILT_IN_CRITERIA, AgentSpec, CallbackUse
-from onceward.spec.checks import all_agents, all_criteria
+from onceward.spec.checks import all_agents, all_criteria, all_tool_users
 from onceward.spec.document import Definitions
 from onceward.spec.report import Report, Trail
+from onceward.spec.workflows import GraphSpec
 from onceward.tools.inventory import Inventory
 from onceward.tools.patterns import picks
 
@@ -22,6 +23,7 @@ class Offer:
 
     providers: Collection[str]
     tools: Inventory
+    skill_folders: Collection[str]
     callback_names: Collection[str]
     callback_types: Collection[str]
     callback: Callable[[CallbackUse], object]
@@ -33,8 +35,10 @@ class Offer:
 
 def check_names(definitions: Definitions, offer: Offer, report: Report) -> None:
     for agent in all_agents(definitions):
-        for check in (_providers, _tools, _callbacks, _criteria):
+        for check in (_providers, _skills, _callbacks, _criteria):
             check(agent, offer, report)
+    for user in all_tool_users(definitions):
+        _tools(user, offer, report)
     if offer.check_models and "providers" not in report.unread:
         offer.check_models(definitions, report)
 
@@ -57,7 +61,15 @@ def _providers(agent: AgentSpec, offer: Offer, report: Report) -> None:
             report.error(kind, message, agent, *path, "provider")
 
 
-def _tools(agent: AgentSpec, offer: Offer, report: Report) -> None:
+def _skills(agent: AgentSpec, offer: Offer, report: Report) -> None:
+    for index, name in enumerate(agent.skills):
+        if name not in offer.skill_folders and "skill_folders" not in report.unread:
+            advice = "Name it under the top-level `skill_folders`."
+            message = unknown("folder of skills", name, offer.skill_folders, report, advice)
+            report.error("agent_build", message, agent, "skills", index)
+
+
+def _tools(agent: AgentSpec | GraphSpec, offer: Offer, report: Report) -> None:
     if "tool_sources" in report.unread:
         return
     for index, use in enumerate(agent.tools):
@@ -70,7 +82,7 @@ def _tools(agent: AgentSpec, offer: Offer, report: Report) -> None:
             if "*" in use.tool_name:
                 message += " Patterns go under `discover`."
             report.error("unknown_tool", message, agent, "tools", index, "name")
-    for pattern in agent.discover.tools if agent.discover else ():
+    for pattern in agent.discover.tools if isinstance(agent, AgentSpec) and agent.discover else ():
         if "*" not in pattern and not any(picks([pattern], t) for t in offer.tools.values()):
             message = unknown("tool", pattern, offer.tools, report)
             report.error("unknown_tool", message, agent, "discover")

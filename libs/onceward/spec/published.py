@@ -7,7 +7,12 @@ from typing import Any, get_args
 
 from onceward.spec.agents import CallbackUse
 from onceward.spec.base import SpecModel
-from onceward.spec.checks import all_agents, all_options, all_tasks, check_definitions
+from onceward.spec.checks import (
+    all_options,
+    all_tasks,
+    all_tool_users,
+    check_definitions,
+)
 from onceward.spec.document import Definitions, Spec
 from onceward.spec.files import read_file
 from onceward.spec.names import Offer, check_names
@@ -64,7 +69,7 @@ def _check_trust(definitions: Definitions, offer: Offer, report: Report) -> None
         # Vendors take options that make them call a URL, such as a remote tool server's.
         if _URL.search(json.dumps(options)):
             report.error("agent_build", "A published spec's options may hold no URL.", part, *path)
-    for agent in all_agents(definitions):
+    for agent in all_tool_users(definitions):
         for index, use in enumerate(agent.tools):
             tool = None if use.agent or use.workflow else offer.tools.get(use.tool_name)
             if tool and use.effect and _CAUTION.index(use.effect) < _CAUTION.index(tool.effect):

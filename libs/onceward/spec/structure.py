@@ -51,6 +51,10 @@ def references(item: Runnable) -> Iterator[Reference]:
             yield Reference("either", step.ref, item, ("steps", index, "ref"))
         elif isinstance(step, WorkflowRef):
             yield Reference("workflow", step.workflow, item, ("steps", index, "workflow"))
+    for agent in getattr(item, "agent_ids", ()):
+        yield Reference(
+            "agent", agent, item, ("agent" if agent == vars(item)["agent"] else "agents",)
+        )
     for task in getattr(item, "tasks", ()):
         kind = "agent" if task.agent else "workflow"
         yield Reference(kind, getattr(task, kind), task, (kind,))

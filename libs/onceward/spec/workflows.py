@@ -1,11 +1,15 @@
 """Workflows: agents and other workflows, composed."""
 
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, PositiveInt, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, PositiveInt, Tag, model_validator
 
-from onceward.spec.agents import AgentSpec, BudgetSpec
-from onceward.spec.base import Count, Id, ProviderName, SpecModel, Texts
+from onceward.spec.agents import DEFAULT_APPROVAL_SECONDS, AgentSpec, BudgetSpec, ToolUse, tool_use
+from onceward.spec.base import Count, Id, ProviderName, Seconds, SpecModel, Texts
+
+if TYPE_CHECKING:
+    from onceward.api.router.v1.provider_pb2 import GraphNeeds
 
 
 class Ref(SpecModel):
@@ -94,7 +98,63 @@ class DagSpec(BaseWorkflow):
     tasks: tuple[TaskSpec, ...]
 
 
-WorkflowSpec = Annotated[SequentialSpec | ParallelSpec | DagSpec, Field(discriminator="type")]
+class HandlerUse(ToolUse):
+    """A tool that carries out a graph's host actions."""
+
+    handler: Id | None = Field(None, description="The actions' handler, if it is not the name.")
+
+    @model_validator(mode="after")
+    def _is_a_tool(self) -> Self:
+        if self.agent or self.workflow:
+            raise ValueError("a host action is a tool, since what it returns is taken for fact")
+        return self
+
+
+class GraphSpec(BaseWorkflow):
+    type: Literal["graph"]
+    graph_provider: Id = Field(description="The id of a loaded or published graph provider.")
+    graph: Id = "main"
+    entry: Id = "default"
+    agent: Id | None = Field(None, description="Runs the agent actions that `agents` leaves out.")
+    agents: dict[str, Id] = Field({}, description="By the ids of agent actions.")
+    tools: tuple[
+        Annotated[HandlerUse, BeforeValidator(tool_use, json_schema_input_type=HandlerUse | str)],
+        ...,
+    ] = ()
+    authorities: Texts = Field((), description="Delegatable gates that these cover ask nobody.")
+    max_repeats: Count = Field(10, description="How often any one step may be taken again.")
+    timeout: Seconds = Field(120, description="For each command or script.")
+    gate_expires_after: Seconds = Field(
+        DEFAULT_APPROVAL_SECONDS, description="Seconds after which a gate counts as denied."
+    )
+
+    @property
+    def agent_ids(self) -> list[str]:
+        return [*filter(None, [self.agent]), *self.agents.values()]
+
+    @property
+    def tools_by_handler(self) -> dict[str, HandlerUse]:
+        return {use.handler or use.tool_name: use for use in self.tools}
+
+    def agent_for(self, action: str) -> str | None:
+        return self.agents.get(action, self.agent)
+
+    def lacks(self, needs: "GraphNeeds") -> Iterator[str]:
+        """What stops it from running a graph with these needs."""
+        if self.entry not in needs.entries:
+            yield f"'{self.graph}' has no entry '{self.entry}'. It has: {', '.join(needs.entries)}."
+        for handler in sorted(set(needs.handlers) - self.tools_by_handler.keys()):
+            yield f"No tool handles '{handler}'. Add {{name: TOOL, handler: {handler}}} to `tools`."
+        for action in needs.agent_actions:
+            if not self.agent_for(action):
+                yield f"No agent runs the action '{action}'. Set `agent`."
+        for action in sorted(self.agents.keys() - set(needs.agent_actions)):
+            yield f"`agents` names '{action}', which is no agent action of '{self.graph}'."
+
+
+WorkflowSpec = Annotated[
+    SequentialSpec | ParallelSpec | DagSpec | GraphSpec, Field(discriminator="type")
+]
 
 
 _OF_WORKFLOWS = {"type", "steps", "tasks"}

@@ -130,6 +130,11 @@ class Narrator:
                 return self._result(event.call_finished)
             case "history_compacted":
                 return "… summarised the conversation so far"
+            case "graph_step_started":
+                step = event.graph_step_started
+                return f"● {step.route.after_action.record_node}: {one_line(step.label)}"
+            case "graph_action_ended" if event.graph_action_ended.outcome not in ("", "completed"):
+                return f"○ {event.graph_action_ended.outcome}"
             case "child_started":
                 return f"▸ {self._children[event.child_started.slot][0]}"
             case "child_finished":

@@ -61,6 +61,8 @@ async def complete(client: AsyncClient, item: WaitingItem) -> WaitingItem:
 def tell_status(run: Run) -> None:
     for source in run.citations:
         say(f"[{source.number}] {source.title} ({source.id})")
+    if run.tokens_saved:
+        say(f"Receipts saved about {run.tokens_saved:,} input tokens.")
     if run.status == run_pb2.RUN_STATUS_FAILED:
         say(f"failed: {run.error.message} [{run.error.kind}]")
     elif run.status == run_pb2.RUN_STATUS_CANCELLED:

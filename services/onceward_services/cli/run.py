@@ -51,7 +51,7 @@ def run(
     ] = None,
     var: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME=VALUE", help="Fills a placeholder in a task's prompt."),
+        typer.Option(metavar="NAME=VALUE", help="Fills a prompt's placeholder, or is a fact."),
     ] = None,
     knowledge_delivery: Annotated[
         str | None, typer.Option(metavar="inline|on_demand", help="Replaces the agents' own.")

@@ -11,8 +11,9 @@ from onceward.api.executor.v1.run_pb2 import Target
 from onceward.errors import Conflict, InvalidArgument, NotFound, suggestion
 from onceward.ids import sha256
 from onceward.spec.agents import AgentSpec
+from onceward.spec.checks import all_tool_users
 from onceward.spec.document import Definitions
-from onceward.spec.workflows import WorkflowSpec
+from onceward.spec.workflows import GraphSpec, WorkflowSpec
 from onceward.stores.runs import DefinitionStore
 from onceward_services.executor.calls.pins import ToolPins
 from onceward_services.executor.environment import Environment
@@ -44,7 +45,11 @@ class Pinned:
 
     @cached_property
     def has_memory(self) -> bool:
-        return any(agent.memory for agent in self.definitions.agents_by_id.values())
+        """An agent remembers its earlier steps of a graph without being told to."""
+        return any(
+            isinstance(each, GraphSpec) or getattr(each, "memory", None)
+            for each in self.definitions.walk()
+        )
 
 
 @dataclass(frozen=True)
@@ -171,7 +176,7 @@ class Catalog:
 
 
 def _tool_names(definitions: Definitions) -> set[str]:
-    uses = (use for agent in definitions.agents_by_id.values() for use in agent.tools)
+    uses = (use for user in all_tool_users(definitions) for use in user.tools)
     return {use.tool_name for use in uses if not (use.agent or use.workflow)}
 
 

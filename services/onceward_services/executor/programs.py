@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from onceward.api.executor.v1.run_pb2 import Target
 from onceward.spec.agents import AgentSpec
 from onceward.spec.document import Definitions
-from onceward.spec.workflows import DagSpec, ParallelSpec, SequentialSpec, TaskSpec, WorkflowSpec
+from onceward.spec.workflows import (
+    DagSpec,
+    GraphSpec,
+    ParallelSpec,
+    SequentialSpec,
+    TaskSpec,
+    WorkflowSpec,
+)
 from onceward_services.executor.agents.program import AgentProgram
 from onceward_services.executor.runs.held import HeldRun
 from onceward_services.executor.runs.program import Program
@@ -20,6 +27,10 @@ def program_for(run: HeldRun) -> Program:
     if run.started.target.HasField("tool"):
         return InvocationProgram(run)
     match spec := _spec_of(run.pinned.definitions, run.started.target):
+        case AgentSpec() if run.started.lineage.HasField("brief"):
+            from onceward_services.executor.graphs.briefing import agent_for_step
+
+            return AgentProgram(run, agent_for_step(spec, run.started.lineage.brief))
         case AgentSpec():
             return AgentProgram(
                 run, agent_for(_task_of(run), spec) if run.started.lineage.task else spec
@@ -30,6 +41,10 @@ def program_for(run: HeldRun) -> Program:
             return ParallelProgram(run, spec)
         case DagSpec():
             return DagProgram(run, spec)
+        case GraphSpec():
+            from onceward_services.executor.graphs.program import GraphProgram
+
+            return GraphProgram(run, spec)
 
 
 def _spec_of(definitions: Definitions, target: Target) -> AgentSpec | WorkflowSpec:
@@ -61,6 +76,8 @@ def agents_under(definitions: Definitions, target: Target) -> Iterator[AgentSpec
             pending += [
                 _spec_of(definitions, Target(agent=u.agent, workflow=u.workflow)) for u in uses
             ]
+        elif isinstance(spec, GraphSpec):
+            pending += [definitions.agents_by_id[agent] for agent in spec.agent_ids]
         elif isinstance(spec, DagSpec):
             for task in spec.tasks:
                 below = _spec_of(definitions, Target(agent=task.agent, workflow=task.workflow))

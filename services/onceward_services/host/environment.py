@@ -67,10 +67,17 @@ class Builder:
         self._check_drivers()
         if models := await model_checks(self._host, self._loaded):
             models.check_providers(self._spec, self._report)
+        # A router that runs apart has these files, and this process may not.
+        uses_router = self._spec.graph_providers or self._spec.skill_folders
+        if uses_router and not self._host.address_of("router"):
+            from onceward_services.host.graphs import check_graph_uses
+
+            await check_graph_uses(self._host)
         offer = Offer(
             providers=provider_names(self._host, self._spec),
             check_models=models.check_agents if models else None,
             tools=self._tools,
+            skill_folders=self._spec.skill_folders,
             callback_names=self._by_name,
             callback_types=self._callback_types,
             callback=self._callback,

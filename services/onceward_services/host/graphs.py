@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from onceward.secrets import read_secret
 from onceward.spec.base import SpecModel
+from onceward.spec.workflows import GraphSpec
 from onceward_services.host.host import Host
 from onceward_services.host.specs import LoadedSpec, spec_so_far
 from onceward_services.router.bundles import open_provider
@@ -13,6 +14,7 @@ from onceward_services.router.errors import GraphError
 from onceward_services.router.files import absolute
 from onceward_services.router.registry import Installed
 from onceward_services.router.skills import Skill, load_skills
+from onceward_services.router.wire import needs_of
 
 
 @dataclass
@@ -52,3 +54,23 @@ def _load(loaded: LoadedSpec) -> OperatorFiles:
         with reporting("skill_folders", loaded.spec, "skill_folders", name):
             found.skills[name] = load_skills(loaded.folder / folder)
     return found
+
+
+async def check_graph_uses(host: Host) -> None:
+    """Holds the spec's graph workflows against the providers that it lists."""
+    files, loaded = await operator_files(host), await spec_so_far(host)
+    for workflow in loaded.spec.walk():
+        if isinstance(workflow, GraphSpec) and workflow.graph_provider in files.providers:
+            provider = files.providers[workflow.graph_provider].provider
+            try:
+                problems = list(workflow.lacks(needs_of(provider, workflow.graph)))
+            except GraphError as error:
+                problems = [error.message]
+            for problem in problems:
+                loaded.report.error("workflow_build", problem, workflow, "graph")
+        elif isinstance(workflow, GraphSpec) and files.providers:
+            message = (
+                f"`graph_providers` has no '{workflow.graph_provider}', so it must be published."
+                + loaded.report.suggest(workflow.graph_provider, files.providers)
+            )
+            loaded.report.warn("workflow_build", message, workflow, "graph_provider")

@@ -10,7 +10,7 @@ from onceward.spec.checks import all_agents, all_tasks
 from onceward.spec.document import Definitions, Spec
 from onceward.spec.report import Report, Trail
 from onceward.spec.setup import model_setup
-from onceward.spec.workflows import DagSpec, PromptSpec, TaskSpec, WorkflowSpec
+from onceward.spec.workflows import DagSpec, GraphSpec, PromptSpec, TaskSpec, WorkflowSpec
 from onceward_services.provider.catalog import Catalog
 from onceward_services.provider.routes import candidates, route_for
 
@@ -107,6 +107,8 @@ def _children(item: _Part, definitions: Definitions) -> Iterator[_Part | None]:
         yield from item.tools
     elif isinstance(item, DagSpec):
         yield from item.tasks
+    elif isinstance(item, GraphSpec):
+        yield from map(definitions.agents_by_id.get, item.agent_ids)
     elif isinstance(item, ToolUse | TaskSpec):
         yield definitions.workflows_by_id.get(item.workflow or "")
         # A prompt may replace its agent's model, so such a task is checked in the agent's place.

@@ -16,7 +16,7 @@ from onceward_services.router import locations, processes, routing, runs, views
 from onceward_services.router.documents import json_argument, object_argument
 from onceward_services.router.drawing import draw
 from onceward_services.router.errors import GraphError
-from onceward_services.router.evaluation import Evaluation
+from onceward_services.router.evaluation import Evaluation, label
 from onceward_services.router.explaining import explain
 from onceward_services.router.inspection import inspect
 from onceward_services.router.processes import Invocation, Limits
@@ -24,7 +24,7 @@ from onceward_services.router.provider import Action, Provider
 from onceward_services.router.registry import Installed, Registry
 from onceward_services.router.skills import Skill, companion, companions
 from onceward_services.router.stored_runs import StoredRuns
-from onceward_services.router.wire import encoded, message, query_of, rpc
+from onceward_services.router.wire import encoded, message, needs_of, query_of, rpc
 
 
 class Router:
@@ -72,8 +72,17 @@ class Router:
         self, caller: Identity, request: api.PinProviderRequest
     ) -> api.PinProviderResponse:
         provider = await self._registry.find(caller.tenant, request.provider)
+        response = api.PinProviderResponse(
+            provider=self._registry.summary(provider), needs=needs_of(provider, request.graph)
+        )
         await self._registry.pin(caller.tenant, provider)
-        return api.PinProviderResponse(provider=self._registry.summary(provider))
+        try:
+            for action in provider.actions_under(provider.graph(request.graph)):
+                if action.is_process:
+                    self._registry.allowed_to_run(provider, action)
+        except GraphError as error:
+            response.commands_refused = error.message
+        return response
 
     @rpc
     async def evaluate(
@@ -89,8 +98,13 @@ class Router:
         receipts = object_argument(request.receipts, "`receipts`") if request.receipts else None
         evaluation = await self._evaluation(caller, request.query)
         route = routing.route(evaluation, request.route_id, request.revision, receipts)
-        outdated = routing.outdated_by(evaluation.routes[route["routeId"]])
-        return message(api.ExpandRouteResponse, route=route, outdated_keys=outdated)
+        chosen = evaluation.routes[route["routeId"]]
+        return message(
+            api.ExpandRouteResponse,
+            route=route,
+            outdated_keys=routing.outdated_by(chosen),
+            label=label(chosen.node),
+        )
 
     @rpc
     async def explain_node(
@@ -167,7 +181,7 @@ class Router:
     ) -> api.RunActionResponse:
         provider = await self._registry.find(caller.tenant, request.provider)
         action = next((a for a in provider.actions.values() if a.id == request.action), None)
-        if not action or action.definition["runner"] not in ("command", "script"):
+        if not action or not action.is_process:
             raise GraphError("action-missing", f"There is no command or script '{request.action}'.")
         limits = Limits(round(seconds_of(request.timeout) * 1000) or Limits().timeout_ms)
         installed, invocation = self._invocation(caller, provider, action, request, limits)

@@ -50,11 +50,12 @@ class Graph:
         for code, problem in self._faults():
             raise GraphError(code, f"{path}: {problem}.")
 
-    def after(self, node: str) -> set[str]:
-        """The node, and all that follows it without a repeat."""
-        found, frontier = {node}, [node]
+    def connected(self, nodes: set[str], *, forwards: bool) -> set[str]:
+        """These nodes, and all that follow them or lead to them without a repeat."""
+        found, frontier = set(nodes), list(nodes)
         while frontier:
-            fresh = {edge.target for edge in self.onward[frontier.pop()]} - found
+            edges = (self.onward if forwards else self.incoming).get(frontier.pop(), ())
+            fresh = {edge.target if forwards else edge.source for edge in edges} - found
             found |= fresh
             frontier += fresh
         return found

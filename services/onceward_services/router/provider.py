@@ -19,6 +19,10 @@ class Action:
     files: tuple[str, ...]
     """Its own file, and all that it names."""
 
+    @property
+    def is_process(self) -> bool:
+        return self.definition["runner"] in ("command", "script")
+
 
 @dataclass(frozen=True)
 class Resource:
@@ -91,16 +95,23 @@ class Provider:
             seen.update(graph.children)
         return found
 
+    def nodes_under(self, top: Graph) -> list[Json]:
+        return [node for graph in self.reachable(top) for node in graph.nodes.values()]
+
+    def actions_under(self, top: Graph) -> list[Action]:
+        """Those that its nodes name, and those that produce their views."""
+        nodes = self.nodes_under(top)
+        paths = {path for node in nodes for path in actions_of(node)}
+        views = {self.resource(path).materializer for node in nodes for path in resources_of(node)}
+        return [self.action(path) for path in sorted(paths.union(filter(None, views)))]
+
     def closure(self, top: Graph) -> list[str]:
         """The files on which a graph's answers depend."""
-        graphs = self.reachable(top)
-        nodes = [node for graph in graphs for node in graph.nodes.values()]
-        actions = {path for node in nodes for path in actions_of(node)}
-        paths = {graph.path for graph in graphs}
-        for resource in {self.resource(path) for node in nodes for path in resources_of(node)}:
+        paths = {graph.path for graph in self.reachable(top)}
+        named = {path for node in self.nodes_under(top) for path in resources_of(node)}
+        for resource in map(self.resource, named):
             paths |= {resource.path, resource.content or resource.path}
-            actions |= {resource.materializer} if resource.materializer else set()
-        return sorted(paths.union(*(self.action(path).files for path in actions)))
+        return sorted(paths.union(*(action.files for action in self.actions_under(top))))
 
     def sources(self) -> list[str]:
         """Every file that was loaded, except the manifest."""

@@ -58,16 +58,32 @@ def insist_on(expected: str | None, revision: str) -> None:
 
 
 def outdated_by(candidate: Candidate) -> list[str]:
-    """The records that taking a repeated step makes stale: those of the rest of its loop.
+    """The records that taking a repeated step makes stale.
 
-    A repeat resets only its target, which stays on offer until a host forgets these.
+    A repeat resets only its target, which stays on offer until a host forgets the rest of the loop.
+    Gates and reads that follow the target beside the loop judged its old result, so they go too.
+    Writes there stay done.
     """
     walk, name = candidate.walk, candidate.node["id"]
     if name not in walk.repeated:
         return []
-    stale = walk.graph.after(name) | {edge.source for edge in walk.repeated[name]}
-    keys, depth = {walk.key(node) for node in stale}, len(walk.call_path) + 1
-    return sorted(key for key in walk.query.outcomes if ">".join(key.split(">")[:depth]) in keys)
+    graph, sources = walk.graph, {edge.source for edge in walk.repeated[name]}
+    later = graph.connected({name}, forwards=True)
+    loop = sources | (later & graph.connected(sources, forwards=False))
+    in_loop, depth = {walk.key(node) for node in loop}, len(walk.call_path) + 1
+    stale = {key for key in walk.query.outcomes if ">".join(key.split(">")[:depth]) in in_loop}
+    beside = [(walk, node) for node in later - loop]
+    for owner, node in beside:
+        fields = owner.graph.nodes[node]
+        if child := owner.children.get(node):
+            beside += [(child, inner) for inner in child.outcomes]
+        elif "action" not in fields or _only_reads(walk.provider.action(fields["action"])):
+            stale.add(owner.key(node))
+    return sorted(stale & walk.query.outcomes.keys())
+
+
+def _only_reads(action: Action) -> bool:
+    return bool(action.definition["effect"] == "read")
 
 
 def command_line(provider: Provider, action: Action) -> str:

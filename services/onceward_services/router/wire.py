@@ -9,9 +9,10 @@ from google.protobuf.json_format import ParseDict
 from google.protobuf.message import Message
 
 from onceward import errors
-from onceward.api.router.v1.provider_pb2 import GraphQuery
+from onceward.api.router.v1.provider_pb2 import GraphNeeds, GraphQuery
 from onceward_services.router.documents import object_argument
 from onceward_services.router.errors import GraphError, Json
+from onceward_services.router.provider import Provider
 from onceward_services.router.state import Query, plain_outcomes
 
 P = ParamSpec("P")
@@ -81,4 +82,17 @@ def query_of(request: GraphQuery) -> Query:
         plain_outcomes(request.outcomes),
         set(request.authorities),
         request.workspace or None,
+    )
+
+
+def needs_of(provider: Provider, name: str) -> GraphNeeds:
+    graph = provider.graph(name)
+    actions = [action.definition for action in provider.actions_under(graph)]
+    gates = [node for node in provider.nodes_under(graph) if node["kind"] == "gate"]
+    checks = [check for gate in gates for check in gate.get("satisfiedBy", ())]
+    return GraphNeeds(
+        entries=graph.entrypoints,
+        handlers=sorted({action["handler"] for action in actions if "handler" in action}),
+        agent_actions=[action["id"] for action in actions if "skill" in action],
+        gate_facts=sorted({check["path"].partition(".")[0] for check in checks}),
     )

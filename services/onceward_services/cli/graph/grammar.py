@@ -39,6 +39,7 @@ _STATE = [
     _json("--outcomes", "outcomes by the nodes' keys"),
     _AUTHORITY,
 ]
+_EXECUTION = _value("--run", "the id of a graph workflow's run, in place of all the rest")
 _RUN = _needed("--state", "the run's file or, on a server, its name")
 _REVISION = _value("--revision", "refuse unless this is still the revision")
 _RESOURCE = _value("resource", "its id, or else its path")
@@ -62,9 +63,9 @@ VERBS: dict[str, tuple[str, list[Argument]]] = {
     ),
     "explain": (
         "Say why a step is not on offer.",
-        [_GRAPH, _value("node", "its id, or its key"), *_STATE],
+        [_GRAPH, _value("node", "its id, or its key"), *_STATE, _EXECUTION],
     ),
-    "draw": ("Print a graph and its state as Mermaid.", [_GRAPH, *_STATE]),
+    "draw": ("Print a graph and its state as Mermaid.", [_GRAPH, *_STATE, _EXECUTION]),
     "validate": ("Check a provider.", []),
     "inspect provider": ("Describe a provider.", []),
     "inspect skill": ("Follow a skill to its provider.", [_value("file", "its SKILL.md")]),

@@ -1,5 +1,6 @@
 """The router as a service, with the methods of `Local`."""
 
+import json
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -50,6 +51,19 @@ class Served:
 
     def draw(self, query: Query) -> Json:
         return document(self._ask(self._graphs.draw, query.graph, **_state(query)))
+
+    def draw_run(self, run_id: str) -> Json:
+        return document(self._graphs.draw_run(run_id).drawing)
+
+    def explain_run(self, run_id: str, node: str) -> Json:
+        query = self._graphs.draw_run(run_id).query
+        state = GraphState(
+            entry=query.entry,
+            facts=json.loads(query.facts),
+            outcomes=dict(query.outcomes),
+            authorities=query.authorities,
+        )
+        return document(self._graphs.explain(query.provider, query.graph, node, **state))
 
     def locate(self, resource: str) -> Json:
         return document(self._ask(self._graphs.locate, resource))

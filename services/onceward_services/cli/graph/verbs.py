@@ -39,6 +39,18 @@ def _lenient_query(session: Session) -> Query:
     return session.query({"graph": tops.pop()} if len(tops) == 1 else {})
 
 
+def _explain(session: Session) -> Json:
+    if session.options.run:
+        return session.served.explain_run(session.options.run, session.options.node)
+    return session.router.explain(_lenient_query(session), session.options.node)
+
+
+def _draw(session: Session) -> Json:
+    if session.options.run:
+        return session.served.draw_run(session.options.run)
+    return session.router.draw(_lenient_query(session))
+
+
 def _inspect_skill(session: Session) -> Json:
     from onceward_services.router.bindings import bind
 
@@ -139,8 +151,8 @@ def _import(kind: str, session: Session) -> Json:
 HANDLERS: dict[str, Callable[[Session], Json]] = {
     "evaluate": lambda s: s.router.evaluate(s.query()),
     "route": _route,
-    "explain": lambda s: s.router.explain(_lenient_query(s), s.options.node),
-    "draw": lambda s: s.router.draw(_lenient_query(s)),
+    "explain": _explain,
+    "draw": _draw,
     "validate": lambda s: {"state": "valid", **s.router.inspect()},
     "inspect provider": lambda s: s.router.inspect(),
     "inspect skill": _inspect_skill,

@@ -66,4 +66,8 @@ def aids_for(run: HeldRun, agent: AgentSpec, history: History) -> list[Aid]:
         from onceward_services.executor.tools.discovery import Discovery
 
         aids.append(Discovery(run, agent, history))
+    if agent.skills or run.started.lineage.HasField("brief"):
+        from onceward_services.executor.graphs.reading import ReadingAid
+
+        aids.append(ReadingAid(run, agent, history))
     return aids

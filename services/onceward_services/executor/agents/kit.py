@@ -9,6 +9,7 @@ from onceward.api.provider.v1.message_pb2 import ToolDefinition
 from onceward.errors import OncewardError, suggestion
 from onceward.ids import sha256
 from onceward.spec.agents import AgentSpec, ToolUse
+from onceward.spec.workflows import GraphSpec
 from onceward.tools.base import Tool
 from onceward_services.executor.calls.binding import Binding, bind
 from onceward_services.executor.calls.pins import pin
@@ -49,11 +50,14 @@ def alias(name: str) -> str:
 
 
 class Kit:
-    def __init__(self, run: HeldRun, agent: AgentSpec) -> None:
+    def __init__(self, run: HeldRun, agent: AgentSpec | GraphSpec) -> None:
+        """A graph has one too, for its host actions."""
         self._run = run
         self._agent = agent
+        self._may_ask = isinstance(agent, AgentSpec) and agent.ask_user
         self._uses: dict[str, ToolUse] = run.pinned.derive(
-            ("uses", agent.id), lambda: {alias(use.tool_name): use for use in agent.tools}
+            ("uses", agent.noun, agent.id),
+            lambda: {alias(use.tool_name): use for use in agent.tools},
         )
         self._built_in: dict[str, Tool] = {}
         self._bindings: dict[str, Binding] = {}
@@ -70,7 +74,7 @@ class Kit:
         ]
 
     def own_definitions(self) -> list[ToolDefinition]:
-        asks = [_ASK_USER] if self._agent.ask_user and _ASK_USER.name not in self._uses else []
+        asks = [_ASK_USER] if self._may_ask and _ASK_USER.name not in self._uses else []
         hidden = self.hidden()
         shown = {name: use for name, use in self._uses.items() if name not in hidden}
         return [*(self._definition(name, use) for name, use in shown.items()), *asks]
@@ -117,9 +121,15 @@ class Kit:
             )
 
     def find(self, call: Call) -> Binding:
-        run, name = self._run, call.request.name
-        if self._agent.discover and (call.fingerprint or self._is_discovered(name)):
-            return bind_discovered(run, self._agent, call)
+        agent, name = self._agent, call.request.name
+        discovers = isinstance(agent, AgentSpec) and agent.discover
+        if discovers and (call.fingerprint or self._is_discovered(name)):
+            assert isinstance(agent, AgentSpec)
+            return bind_discovered(self._run, agent, call)
+        return self.named(name)
+
+    def named(self, name: str) -> Binding:
+        run = self._run
         if self._bound_at != run.policy.revision:
             self._bindings, self._bound_at = {}, run.policy.revision
         known = self._bindings.get(name)
@@ -132,7 +142,7 @@ class Kit:
             return self._bindings[name]
         if tool := self._built_in.get(name):
             return bind(pin(tool), tool)
-        if name == _ASK_USER.name and self._agent.ask_user:
+        if name == _ASK_USER.name and self._may_ask:
             return Binding(name, _ASK_USER.parameters)
         hint = suggestion(name[:128], [*self._uses, *self._built_in])
         raise OncewardError("unknown_tool", f"There is no tool named {name[:128]!r}.{hint}")
@@ -144,10 +154,13 @@ class Kit:
 
     def _bind(self, use: ToolUse) -> Binding:
         run, name, uses = self._run, use.tool_name, [use]
-        if current := run.policy.agent(run.pinned.definitions.app, self._agent.id):
-            uses += [each for each in current.tools if each.tool_name == name]
+        find = run.policy.agent if isinstance(self._agent, AgentSpec) else run.policy.workflow
+        if current := find(run.pinned.definitions.app, self._agent.id):
+            uses += [each for each in getattr(current, "tools", ()) if each.tool_name == name]
             if len(uses) == 1:
-                raise OncewardError("tool_withdrawn", f"This agent may no longer use {name}.")
+                raise OncewardError(
+                    "tool_withdrawn", f"This {self._agent.noun.lower()} may no longer use {name}."
+                )
         if use.agent or use.workflow:
             tightened = {
                 "disallow_sub_agent_calls": any(each.disallow_sub_agent_calls for each in uses),

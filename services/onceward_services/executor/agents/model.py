@@ -84,6 +84,7 @@ class Model:
             "setup",
             agent.id,
             task,
+            lineage.brief.output_schema,
             instructions,
             kit.hidden(),
             cap,

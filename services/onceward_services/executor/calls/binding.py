@@ -23,6 +23,8 @@ class Binding:
     timeout: float = 0
     approvals: Sequence[ApprovalSpec] = ()
     """A call needs an approval if any of these applies."""
+    question: str = ""
+    """What to ask the approver, where every call needs one."""
 
 
 def bind(pinned: PinnedTool, tool: Tool, uses: Sequence[ToolUse] = ()) -> Binding:

@@ -192,7 +192,7 @@ class Gate:
         self, approval: ApprovalSpec, binding: Binding, arguments: dict[str, Any]
     ) -> str | None:
         if approval.when == "true":
-            return f"Every call of {binding.name} needs an approval."
+            return binding.question or f"Every call of {binding.name} needs an approval."
         try:
             holds = condition(approval.when).holds(
                 binding.name, arguments, self._run.started.caller.user

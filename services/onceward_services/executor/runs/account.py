@@ -15,6 +15,7 @@ class Account:
         self._usage = Usage()
         self._priced = True
         self.unreported_calls = 0
+        self.tokens_saved = 0
         self._reserved = Spend()
         # Time is counted in stretches: from a claim to the last event before the next.
         self._worked = 0.0
@@ -55,6 +56,12 @@ class Account:
         else:
             self.unreported_calls += 1
 
+    def on_message_added(self, added: events.MessageAdded, _: Event) -> None:
+        self.tokens_saved += added.tokens_saved
+
+    def on_call_finished(self, finished: events.CallFinished, _: Event) -> None:
+        self.tokens_saved += finished.result.tokens_saved
+
     def on_child_started(self, started: events.ChildStarted, event: Event) -> None:
         self._child_began[started.slot] = self.wall_time(seconds_of(event.time))
 
@@ -62,6 +69,7 @@ class Account:
         outcome = finished.outcome
         add_spend(self._descendants, outcome.spend)
         self.unreported_calls += outcome.unreported_calls
+        self.tokens_saved += outcome.tokens_saved
         if outcome.spend.steps:
             self._add_usage(outcome.usage)
         ended = self._child_began.pop(finished.slot) + seconds_of(outcome.wall_time)

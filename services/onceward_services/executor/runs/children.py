@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from onceward.api.executor.v1.budget_pb2 import Allowance, Budget
 from onceward.api.executor.v1.call_pb2 import Receipt, StateWrite
 from onceward.api.executor.v1.event_pb2 import ChildStarted, Event, Lineage, RunStarted
+from onceward.api.executor.v1.graph_pb2 import GraphBrief
 from onceward.api.executor.v1.run_pb2 import RUN_STATUS_QUEUED, Target
 from onceward.api.provider.v1.message_pb2 import Message
 from onceward.clock import duration, seconds_of, timestamp
@@ -99,6 +100,7 @@ class Heritage:
         *,
         task: str = "",
         receipts: Sequence[Receipt] = (),
+        brief: GraphBrief | None = None,
     ) -> None:
         """`slot` may hold letters, digits and dots."""
         self.check(target)
@@ -118,6 +120,6 @@ class Heritage:
             forked_from=parent.forked_from,
             spec_path=parent.spec_path,
         )
-        child.lineage.MergeFrom(Lineage(slot=slot, task=task, receipts=receipts))
+        child.lineage.MergeFrom(Lineage(slot=slot, task=task, receipts=receipts, brief=brief))
         run.record(Event(child_started=ChildStarted(slot=slot, run_id=child.run_id, target=target)))
         run.changes.children.append(new_run([Event(run_started=child)]))

@@ -36,6 +36,7 @@ def describe(state: RunState, status: RunStatus.ValueType, last: Event | None = 
         completion_reason=outcome.completion_reason,
         combined_text=outcome.combined_text,
         unreported_calls=outcome.unreported_calls,
+        tokens_saved=outcome.tokens_saved,
         citations=outcome.citations,
     )
 
@@ -45,6 +46,7 @@ def with_totals(state: RunState, outcome: Outcome) -> Outcome:
     outcome.usage.CopyFrom(account.usage)
     outcome.spend.CopyFrom(account.spend)
     outcome.unreported_calls = account.unreported_calls
+    outcome.tokens_saved = account.tokens_saved
     outcome.iterations = outcome.iterations or state.turns
     return outcome
 

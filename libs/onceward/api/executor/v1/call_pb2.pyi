@@ -224,10 +224,13 @@ class CallResult(_message.Message):
     WRITES_FIELD_NUMBER: _builtins.int
     RECEIPTS_FIELD_NUMBER: _builtins.int
     ERROR_KIND_FIELD_NUMBER: _builtins.int
+    TOKENS_SAVED_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     """The result, or what went wrong. Always whole, even where the model is shown it in pages."""
     error_kind: _builtins.str
     """For a call that was refused, a stable name for the cause, such as `invalid_arguments`."""
+    tokens_saved: _builtins.int
+    """Estimated tokens that it left out because a receipt covered them."""
     @_builtins.property
     def media(self) -> _containers.RepeatedCompositeFieldContainer[_message_pb2.Media]:
         """Images and files that came with it."""
@@ -248,10 +251,11 @@ class CallResult(_message.Message):
         writes: _abc.Iterable[Global___StateWrite] | None = ...,
         receipts: _abc.Iterable[Global___Receipt] | None = ...,
         error_kind: _builtins.str | None = ...,
+        tokens_saved: _builtins.int | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["error_kind", b"error_kind", "media", b"media", "receipts", b"receipts", "text", b"text", "writes", b"writes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error_kind", b"error_kind", "media", b"media", "receipts", b"receipts", "text", b"text", "tokens_saved", b"tokens_saved", "writes", b"writes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -267,6 +271,7 @@ class Receipt(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     TITLE_FIELD_NUMBER: _builtins.int
     NUMBER_FIELD_NUMBER: _builtins.int
+    TOKENS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Names the resource or passage."""
     version: _builtins.str
@@ -275,6 +280,8 @@ class Receipt(_message.Message):
     """A name to cite it by."""
     number: _builtins.int
     """The n that a response cites it by, as `[n]`. Zero if it cannot be cited."""
+    tokens: _builtins.int
+    """The text's estimated size, where its issuer counts what receipts save."""
     def __init__(
         self,
         *,
@@ -282,10 +289,11 @@ class Receipt(_message.Message):
         version: _builtins.str | None = ...,
         title: _builtins.str | None = ...,
         number: _builtins.int | None = ...,
+        tokens: _builtins.int | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "number", b"number", "title", b"title", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "number", b"number", "title", b"title", "tokens", b"tokens", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -27,6 +27,7 @@ from onceward.api.common.v1 import error_pb2 as onceward_dot_api_dot_common_dot_
 from onceward.api.common.v1 import identity_pb2 as onceward_dot_api_dot_common_dot_v1_dot_identity__pb2
 from onceward.api.executor.v1 import budget_pb2 as onceward_dot_api_dot_executor_dot_v1_dot_budget__pb2
 from onceward.api.executor.v1 import call_pb2 as onceward_dot_api_dot_executor_dot_v1_dot_call__pb2
+from onceward.api.executor.v1 import graph_pb2 as onceward_dot_api_dot_executor_dot_v1_dot_graph__pb2
 from onceward.api.executor.v1 import run_pb2 as onceward_dot_api_dot_executor_dot_v1_dot_run__pb2
 from onceward.api.executor.v1 import waiting_pb2 as onceward_dot_api_dot_executor_dot_v1_dot_waiting__pb2
 from onceward.api.knowledge.v1 import delivery_pb2 as onceward_dot_api_dot_knowledge_dot_v1_dot_delivery__pb2
@@ -34,7 +35,7 @@ from onceward.api.provider.v1 import completion_pb2 as onceward_dot_api_dot_prov
 from onceward.api.provider.v1 import message_pb2 as onceward_dot_api_dot_provider_dot_v1_dot_message__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$onceward/api/executor/v1/event.proto\x12\x18onceward.api.executor.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"onceward/api/common/v1/error.proto\x1a%onceward/api/common/v1/identity.proto\x1a%onceward/api/executor/v1/budget.proto\x1a#onceward/api/executor/v1/call.proto\x1a\"onceward/api/executor/v1/run.proto\x1a&onceward/api/executor/v1/waiting.proto\x1a(onceward/api/knowledge/v1/delivery.proto\x1a)onceward/api/provider/v1/completion.proto\x1a&onceward/api/provider/v1/message.proto\"\xf5\x0c\n\x05\x45vent\x12\x10\n\x08sequence\x18\x01 \x01(\x03\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12;\n\x0brun_started\x18\x03 \x01(\x0b\x32$.onceward.api.executor.v1.RunStartedH\x00\x12;\n\x0brun_claimed\x18\x04 \x01(\x0b\x32$.onceward.api.executor.v1.RunClaimedH\x00\x12\x39\n\nrun_parked\x18\x05 \x01(\x0b\x32#.onceward.api.executor.v1.RunParkedH\x00\x12=\n\x0crun_stopping\x18\x06 \x01(\x0b\x32%.onceward.api.executor.v1.RunStoppingH\x00\x12=\n\x0crun_finished\x18\x07 \x01(\x0b\x32%.onceward.api.executor.v1.RunFinishedH\x00\x12\x43\n\x0fmodel_requested\x18\x08 \x01(\x0b\x32(.onceward.api.executor.v1.ModelRequestedH\x00\x12?\n\rmodel_replied\x18\t \x01(\x0b\x32&.onceward.api.executor.v1.ModelRepliedH\x00\x12=\n\x0cmodel_failed\x18\n \x01(\x0b\x32%.onceward.api.executor.v1.ModelFailedH\x00\x12?\n\rcall_proposed\x18\x0b \x01(\x0b\x32&.onceward.api.executor.v1.CallProposedH\x00\x12\x43\n\x0f\x63\x61ll_dispatched\x18\x0c \x01(\x0b\x32(.onceward.api.executor.v1.CallDispatchedH\x00\x12?\n\rcall_deferred\x18\r \x01(\x0b\x32&.onceward.api.executor.v1.CallDeferredH\x00\x12\x37\n\tcall_lost\x18\x0e \x01(\x0b\x32\".onceward.api.executor.v1.CallLostH\x00\x12?\n\rcall_finished\x18\x0f \x01(\x0b\x32&.onceward.api.executor.v1.CallFinishedH\x00\x12\x41\n\x0ewaiting_opened\x18\x10 \x01(\x0b\x32\'.onceward.api.executor.v1.WaitingOpenedH\x00\x12\x43\n\x0fwaiting_decided\x18\x11 \x01(\x0b\x32(.onceward.api.executor.v1.WaitingDecidedH\x00\x12G\n\x11waiting_announced\x18\x12 \x01(\x0b\x32*.onceward.api.executor.v1.WaitingAnnouncedH\x00\x12?\n\rchild_started\x18\x13 \x01(\x0b\x32&.onceward.api.executor.v1.ChildStartedH\x00\x12\x41\n\x0e\x63hild_finished\x18\x14 \x01(\x0b\x32\'.onceward.api.executor.v1.ChildFinishedH\x00\x12\x41\n\x0esession_opened\x18\x15 \x01(\x0b\x32\'.onceward.api.executor.v1.SessionOpenedH\x00\x12?\n\rmessage_added\x18\x16 \x01(\x0b\x32&.onceward.api.executor.v1.MessageAddedH\x00\x12G\n\x11history_compacted\x18\x17 \x01(\x0b\x32*.onceward.api.executor.v1.HistoryCompactedH\x00\x12\x45\n\x10\x63\x61llback_decided\x18\x18 \x01(\x0b\x32).onceward.api.executor.v1.CallbackDecidedH\x00\x12\x45\n\x13late_result_ignored\x18\x19 \x01(\x0b\x32&.onceward.api.executor.v1.CallFinishedH\x00\x12?\n\rcall_resolved\x18\x1a \x01(\x0b\x32&.onceward.api.executor.v1.CallResolvedH\x00\x42\x06\n\x04kind\"\xa5\x04\n\nRunStarted\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x30\n\x06\x63\x61ller\x18\x02 \x01(\x0b\x32 .onceward.api.common.v1.Identity\x12\x30\n\x06target\x18\x03 \x01(\x0b\x32 .onceward.api.executor.v1.Target\x12\x19\n\x11\x64\x65\x66inition_digest\x18\x04 \x01(\t\x12\x30\n\x05input\x18\x05 \x01(\x0b\x32!.onceward.api.provider.v1.Message\x12\x12\n\nsession_id\x18\x06 \x01(\t\x12\x35\n\x07if_busy\x18\x07 \x01(\x0e\x32$.onceward.api.executor.v1.BusyPolicy\x12\x30\n\x06\x62udget\x18\x08 \x01(\x0b\x32 .onceward.api.executor.v1.Budget\x12\x11\n\tvariables\x18\t \x01(\x0c\x12\x16\n\x0erequest_digest\x18\n \x01(\t\x12\x32\n\x07lineage\x18\x0b \x01(\x0b\x32!.onceward.api.executor.v1.Lineage\x12\x11\n\tunsettled\x18\x0c \x03(\t\x12\x13\n\x0b\x66orked_from\x18\r \x01(\t\x12\x11\n\tspec_path\x18\x0e \x01(\t\x12?\n\x12knowledge_delivery\x18\x0f \x01(\x0e\x32#.onceward.api.knowledge.v1.Delivery\"\xfb\x02\n\x07Lineage\x12\x15\n\rparent_run_id\x18\x01 \x01(\t\x12\x0c\n\x04slot\x18\x02 \x01(\t\x12\x33\n\tancestors\x18\x03 \x03(\x0b\x32 .onceward.api.executor.v1.Target\x12\x37\n\nallowances\x18\x04 \x03(\x0b\x32#.onceward.api.executor.v1.Allowance\x12\x1c\n\x14\x64isallowed_agent_ids\x18\x05 \x03(\t\x12 \n\x18\x64isallow_sub_agent_calls\x18\x06 \x01(\x08\x12\x12\n\ndepth_left\x18\x07 \x01(\x05\x12\x33\n\x05state\x18\x08 \x03(\x0b\x32$.onceward.api.executor.v1.StateWrite\x12\x0c\n\x04task\x18\t \x01(\t\x12\x33\n\x08receipts\x18\n \x03(\x0b\x32!.onceward.api.executor.v1.Receipt\x12\x11\n\tlast_turn\x18\x0b \x01(\x03\"@\n\nRunClaimed\x12\x10\n\x08\x65xecutor\x18\x01 \x01(\t\x12\r\n\x05\x66\x65nce\x18\x02 \x01(\x03\x12\x11\n\trecovered\x18\x03 \x01(\x08\"\x87\x01\n\tRunParked\x12\x34\n\x06reason\x18\x01 \x01(\x0e\x32$.onceward.api.executor.v1.ParkReason\x12-\n\twake_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rbehind_run_id\x18\x03 \x01(\t\"W\n\x0bRunStopping\x12\x32\n\x07outcome\x18\x01 \x01(\x0b\x32!.onceward.api.executor.v1.Outcome\x12\x14\n\x0crequested_by\x18\x02 \x01(\t\"A\n\x0bRunFinished\x12\x32\n\x07outcome\x18\x01 \x01(\x0b\x32!.onceward.api.executor.v1.Outcome\"e\n\x0eModelRequested\x12\x0c\n\x04turn\x18\x01 \x01(\x05\x12\x31\n\x08reserved\x18\x02 \x01(\x0b\x32\x1f.onceward.api.executor.v1.Spend\x12\x12\n\ncompacting\x18\x03 \x01(\x08\"V\n\x0cModelReplied\x12\x0c\n\x04turn\x18\x01 \x01(\x05\x12\x38\n\ncompletion\x18\x02 \x01(\x0b\x32$.onceward.api.provider.v1.Completion\"\x8f\x01\n\x0bModelFailed\x12\x0c\n\x04turn\x18\x01 \x01(\x05\x12,\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x1d.onceward.api.common.v1.Error\x12.\n\nretry_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0cpartial_text\x18\x04 \x01(\t\"Q\n\x0c\x43\x61llProposed\x12\x0c\n\x04slot\x18\x01 \x01(\t\x12\x33\n\x07request\x18\x02 \x01(\x0b\x32\".onceward.api.provider.v1.ToolCall\"T\n\x0c\x43\x61llResolved\x12\x0c\n\x04slot\x18\x01 \x01(\t\x12\x13\n\x0b\x66ingerprint\x18\x02 \x01(\t\x12\x0e\n\x06unwrap\x18\x03 \x01(\x08\x12\x11\n\tsensitive\x18\x04 \x01(\x08\"\xa2\x01\n\x0e\x43\x61llDispatched\x12\x0c\n\x04slot\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\x30\n\x06\x65\x66\x66\x65\x63t\x18\x03 \x01(\x0e\x32 .onceward.api.executor.v1.Effect\x12\x0e\n\x06\x64igest\x18\x04 \x01(\t\x12/\n\x0bsettle_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"]\n\x0c\x43\x61llDeferred\x12\x0c\n\x04slot\x18\x01 \x01(\t\x12/\n\x0bresume_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06reason\x18\x03 \x01(\t\"9\n\x08\x43\x61llLost\x12\x0c\n\x04slot\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\x0e\n\x06reason\x18\x03 \x01(\t\"\xad\x01\n\x0c\x43\x61llFinished\x12\x0c\n\x04slot\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\x34\n\x06status\x18\x03 \x01(\x0e\x32$.onceward.api.executor.v1.CallStatus\x12\x34\n\x06result\x18\x04 \x01(\x0b\x32$.onceward.api.executor.v1.CallResult\x12\x12\n\nsettled_by\x18\x05 \x01(\t\"D\n\rWaitingOpened\x12\x33\n\x04item\x18\x01 \x01(\x0b\x32%.onceward.api.executor.v1.WaitingItem\"R\n\x0eWaitingDecided\x12\n\n\x02id\x18\x01 \x01(\t\x12\x34\n\x08\x64\x65\x63ision\x18\x02 \x01(\x0b\x32\".onceward.api.executor.v1.Decision\"]\n\x10WaitingAnnounced\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05\x65rror\x18\x02 \x01(\t\x12.\n\nretry_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"^\n\x0c\x43hildStarted\x12\x0c\n\x04slot\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x30\n\x06target\x18\x03 \x01(\x0b\x32 .onceward.api.executor.v1.Target\"Q\n\rChildFinished\x12\x0c\n\x04slot\x18\x01 \x01(\t\x12\x32\n\x07outcome\x18\x02 \x01(\x0b\x32!.onceward.api.executor.v1.Outcome\"5\n\rSessionOpened\x12\x11\n\tlast_turn\x18\x01 \x01(\x03\x12\x11\n\tunsettled\x18\x02 \x03(\t\"\x87\x01\n\x0cMessageAdded\x12\x32\n\x07message\x18\x01 \x01(\x0b\x32!.onceward.api.provider.v1.Message\x12\x0e\n\x06origin\x18\x02 \x01(\t\x12\x33\n\x08receipts\x18\x03 \x03(\x0b\x32!.onceward.api.executor.v1.Receipt\"]\n\x10HistoryCompacted\x12\x12\n\nfirst_kept\x18\x01 \x01(\x11\x12\x35\n\x07summary\x18\x02 \x01(\x0b\x32$.onceward.api.provider.v1.Completion\"x\n\x0f\x43\x61llbackDecided\x12\x0c\n\x04hook\x18\x01 \x01(\t\x12\x0f\n\x07subject\x18\x02 \x01(\t\x12\x38\n\x06\x61\x63tion\x18\x03 \x01(\x0e\x32(.onceward.api.executor.v1.CallbackAction\x12\x0c\n\x04text\x18\x04 \x01(\t\"=\n\nEventBatch\x12/\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x1f.onceward.api.executor.v1.Event*\xa9\x01\n\nParkReason\x12\x1b\n\x17PARK_REASON_UNSPECIFIED\x10\x00\x12\x18\n\x14PARK_REASON_DECISION\x10\x01\x12\x18\n\x14PARK_REASON_CHILDREN\x10\x02\x12\x17\n\x13PARK_REASON_BACKOFF\x10\x03\x12\x17\n\x13PARK_REASON_SESSION\x10\x04\x12\x18\n\x14PARK_REASON_HANDOVER\x10\x05*\x88\x01\n\x0e\x43\x61llbackAction\x12\x1f\n\x1b\x43\x41LLBACK_ACTION_UNSPECIFIED\x10\x00\x12\x1c\n\x18\x43\x41LLBACK_ACTION_CONTINUE\x10\x01\x12\x1c\n\x18\x43\x41LLBACK_ACTION_OVERRIDE\x10\x02\x12\x19\n\x15\x43\x41LLBACK_ACTION_ABORT\x10\x03\x42\\\n\x18onceward.api.executor.v1P\x01Z#onceward/api/executor/v1;executorv1\xaa\x02\x18Onceward.Api.Executor.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$onceward/api/executor/v1/event.proto\x12\x18onceward.api.executor.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"onceward/api/common/v1/error.proto\x1a%onceward/api/common/v1/identity.proto\x1a%onceward/api/executor/v1/budget.proto\x1a#onceward/api/executor/v1/call.proto\x1a$onceward/api/executor/v1/graph.proto\x1a\"onceward/api/executor/v1/run.proto\x1a&onceward/api/executor/v1/waiting.proto\x1a(onceward/api/knowledge/v1/delivery.proto\x1a)onceward/api/provider/v1/completion.proto\x1a&onceward/api/provider/v1/message.proto\"\xc8\x0e\n\x05\x45vent\x12\x10\n\x08sequence\x18\x01 \x01(\x03\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12;\n\x0brun_started\x18\x03 \x01(\x0b\x32$.onceward.api.executor.v1.RunStartedH\x00\x12;\n\x0brun_claimed\x18\x04 \x01(\x0b\x32$.onceward.api.executor.v1.RunClaimedH\x00\x12\x39\n\nrun_parked\x18\x05 \x01(\x0b\x32#.onceward.api.executor.v1.RunParkedH\x00\x12=\n\x0crun_stopping\x18\x06 \x01(\x0b\x32%.onceward.api.executor.v1.RunStoppingH\x00\x12=\n\x0crun_finished\x18\x07 \x01(\x0b\x32%.onceward.api.executor.v1.RunFinishedH\x00\x12\x43\n\x0fmodel_requested\x18\x08 \x01(\x0b\x32(.onceward.api.executor.v1.ModelRequestedH\x00\x12?\n\rmodel_replied\x18\t \x01(\x0b\x32&.onceward.api.executor.v1.ModelRepliedH\x00\x12=\n\x0cmodel_failed\x18\n \x01(\x0b\x32%.onceward.api.executor.v1.ModelFailedH\x00\x12?\n\rcall_proposed\x18\x0b \x01(\x0b\x32&.onceward.api.executor.v1.CallProposedH\x00\x12\x43\n\x0f\x63\x61ll_dispatched\x18\x0c \x01(\x0b\x32(.onceward.api.executor.v1.CallDispatchedH\x00\x12?\n\rcall_deferred\x18\r \x01(\x0b\x32&.onceward.api.executor.v1.CallDeferredH\x00\x12\x37\n\tcall_lost\x18\x0e \x01(\x0b\x32\".onceward.api.executor.v1.CallLostH\x00\x12?\n\rcall_finished\x18\x0f \x01(\x0b\x32&.onceward.api.executor.v1.CallFinishedH\x00\x12\x41\n\x0ewaiting_opened\x18\x10 \x01(\x0b\x32\'.onceward.api.executor.v1.WaitingOpenedH\x00\x12\x43\n\x0fwaiting_decided\x18\x11 \x01(\x0b\x32(.onceward.api.executor.v1.WaitingDecidedH\x00\x12G\n\x11waiting_announced\x18\x12 \x01(\x0b\x32*.onceward.api.executor.v1.WaitingAnnouncedH\x00\x12?\n\rchild_started\x18\x13 \x01(\x0b\x32&.onceward.api.executor.v1.ChildStartedH\x00\x12\x41\n\x0e\x63hild_finished\x18\x14 \x01(\x0b\x32\'.onceward.api.executor.v1.ChildFinishedH\x00\x12\x41\n\x0esession_opened\x18\x15 \x01(\x0b\x32\'.onceward.api.executor.v1.SessionOpenedH\x00\x12?\n\rmessage_added\x18\x16 \x01(\x0b\x32&.onceward.api.executor.v1.MessageAddedH\x00\x12G\n\x11history_compacted\x18\x17 \x01(\x0b\x32*.onceward.api.executor.v1.HistoryCompactedH\x00\x12\x45\n\x10\x63\x61llback_decided\x18\x18 \x01(\x0b\x32).onceward.api.executor.v1.CallbackDecidedH\x00\x12\x45\n\x13late_result_ignored\x18\x19 \x01(\x0b\x32&.onceward.api.executor.v1.CallFinishedH\x00\x12?\n\rcall_resolved\x18\x1a \x01(\x0b\x32&.onceward.api.executor.v1.CallResolvedH\x00\x12=\n\x0cgraph_opened\x18\x1b \x01(\x0b\x32%.onceward.api.executor.v1.GraphOpenedH\x00\x12H\n\x12graph_step_started\x18\x1c \x01(\x0b\x32*.onceward.api.executor.v1.GraphStepStartedH\x00\x12H\n\x12graph_action_ended\x18\x1d \x01(\x0b\x32*.onceward.api.executor.v1.GraphActionEndedH\x00\x42\x06\n\x04kind\"\xa5\x04\n\nRunStarted\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x30\n\x06\x63\x61ller\x18\x02 \x01(\x0b\x32 .onceward.api.common.v1.Identity\x12\x30\n\x06target\x18\x03 \x01(\x0b\x32 .onceward.api.executor.v1.Target\x12\x19\n\x11\x64\x65\x66inition_digest\x18\x04 \x01(\t\x12\x30\n\x05input\x18\x05 \x01(\x0b\x32!.onceward.api.provider.v1.Message\x12\x12\n\nsession_id\x18\x06 \x01(\t\x12\x35\n\x07if_busy\x18\x07 \x01(\x0e\x32$.onceward.api.executor.v1.BusyPolicy\x12\x30\n\x06\x62udget\x18\x08 \x01(\x0b\x32 .onceward.api.executor.v1.Budget\x12\x11\n\tvariables\x18\t \x01(\x0c\x12\x16\n\x0erequest_digest\x18\n \x01(\t\x12\x32\n\x07lineage\x18\x0b \x01(\x0b\x32!.onceward.api.executor.v1.Lineage\x12\x11\n\tunsettled\x18\x0c \x03(\t\x12\x13\n\x0b\x66orked_from\x18\r \x01(\t\x12\x11\n\tspec_path\x18\x0e \x01(\t\x12?\n\x12knowledge_delivery\x18\x0f \x01(\x0e\x32#.onceward.api.knowledge.v1.Delivery\"\xb0\x03\n\x07Lineage\x12\x15\n\rparent_run_id\x18\x01 \x01(\t\x12\x0c\n\x04slot\x18\x02 \x01(\t\x12\x33\n\tancestors\x18\x03 \x03(\x0b\x32 .onceward.api.executor.v1.Target\x12\x37\n\nallowances\x18\x04 \x03(\x0b\x32#.onceward.api.executor.v1.Allowance\x12\x1c\n\x14\x64isallowed_agent_ids\x18\x05 \x03(\t\x12 \n\x18\x64isallow_sub_agent_calls\x18\x06 \x01(\x08\x12\x12\n\ndepth_left\x18\x07 \x01(\x05\x12\x33\n\x05state\x18\x08 \x03(\x0b\x32$.onceward.api.executor.v1.StateWrite\x12\x0c\n\x04task\x18\t \x01(\t\x12\x33\n\x08receipts\x18\n \x03(\x0b\x32!.onceward.api.executor.v1.Receipt\x12\x11\n\tlast_turn\x18\x0b \x01(\x03\x12\x33\n\x05\x62rief\x18\x0c \x01(\x0b\x32$.onceward.api.executor.v1.GraphBrief\"@\n\nRunClaimed\x12\x10\n\x08\x65xecutor\x18\x01 \x01(\t\x12\r\n\x05\x66\x65nce\x18\x02 \x01(\x03\x12\x11\n\trecovered\x18\x03 \x01(\x08\"\x87\x01\n\tRunParked\x12\x34\n\x06reason\x18\x01 \x01(\x0e\x32$.onceward.api.executor.v1.ParkReason\x12-\n\twake_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rbehind_run_id\x18\x03 \x01(\t\"W\n\x0bRunStopping\x12\x32\n\x07outcome\x18\x01 \x01(\x0b\x32!.onceward.api.executor.v1.Outcome\x12\x14\n\x0crequested_by\x18\x02 \x01(\t\"A\n\x0bRunFinished\x12\x32\n\x07outcome\x18\x01 \x01(\x0b\x32!.onceward.api.executor.v1.Outcome\"e\n\x0eModelRequested\x12\x0c\n\x04turn\x18\x01 \x01(\x05\x12\x31\n\x08reserved\x18\x02 \x01(\x0b\x32\x1f.onceward.api.executor.v1.Spend\x12\x12\n\ncompacting\x18\x03 \x01(\x08\"V\n\x0cModelReplied\x12\x0c\n\x04turn\x18\x01 \x01(\x05\x12\x38\n\ncompletion\x18\x02 \x01(\x0b\x32$.onceward.api.provider.v1.Completion\"\x8f\x01\n\x0bModelFailed\x12\x0c\n\x04turn\x18\x01 \x01(\x05\x12,\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x1d.onceward.api.common.v1.Error\x12.\n\nretry_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0cpartial_text\x18\x04 \x01(\t\"Q\n\x0c\x43\x61llProposed\x12\x0c\n\x04slot\x18\x01 \x01(\t\x12\x33\n\x07request\x18\x02 \x01(\x0b\x32\".onceward.api.provider.v1.ToolCall\"T\n\x0c\x43\x61llResolved\x12\x0c\n\x04slot\x18\x01 \x01(\t\x12\x13\n\x0b\x66ingerprint\x18\x02 \x01(\t\x12\x0e\n\x06unwrap\x18\x03 \x01(\x08\x12\x11\n\tsensitive\x18\x04 \x01(\x08\"\xa2\x01\n\x0e\x43\x61llDispatched\x12\x0c\n\x04slot\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\x30\n\x06\x65\x66\x66\x65\x63t\x18\x03 \x01(\x0e\x32 .onceward.api.executor.v1.Effect\x12\x0e\n\x06\x64igest\x18\x04 \x01(\t\x12/\n\x0bsettle_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"]\n\x0c\x43\x61llDeferred\x12\x0c\n\x04slot\x18\x01 \x01(\t\x12/\n\x0bresume_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06reason\x18\x03 \x01(\t\"9\n\x08\x43\x61llLost\x12\x0c\n\x04slot\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\x0e\n\x06reason\x18\x03 \x01(\t\"\xad\x01\n\x0c\x43\x61llFinished\x12\x0c\n\x04slot\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\x34\n\x06status\x18\x03 \x01(\x0e\x32$.onceward.api.executor.v1.CallStatus\x12\x34\n\x06result\x18\x04 \x01(\x0b\x32$.onceward.api.executor.v1.CallResult\x12\x12\n\nsettled_by\x18\x05 \x01(\t\"D\n\rWaitingOpened\x12\x33\n\x04item\x18\x01 \x01(\x0b\x32%.onceward.api.executor.v1.WaitingItem\"R\n\x0eWaitingDecided\x12\n\n\x02id\x18\x01 \x01(\t\x12\x34\n\x08\x64\x65\x63ision\x18\x02 \x01(\x0b\x32\".onceward.api.executor.v1.Decision\"]\n\x10WaitingAnnounced\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05\x65rror\x18\x02 \x01(\t\x12.\n\nretry_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"^\n\x0c\x43hildStarted\x12\x0c\n\x04slot\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x30\n\x06target\x18\x03 \x01(\x0b\x32 .onceward.api.executor.v1.Target\"Q\n\rChildFinished\x12\x0c\n\x04slot\x18\x01 \x01(\t\x12\x32\n\x07outcome\x18\x02 \x01(\x0b\x32!.onceward.api.executor.v1.Outcome\"5\n\rSessionOpened\x12\x11\n\tlast_turn\x18\x01 \x01(\x03\x12\x11\n\tunsettled\x18\x02 \x03(\t\"\x9d\x01\n\x0cMessageAdded\x12\x32\n\x07message\x18\x01 \x01(\x0b\x32!.onceward.api.provider.v1.Message\x12\x0e\n\x06origin\x18\x02 \x01(\t\x12\x33\n\x08receipts\x18\x03 \x03(\x0b\x32!.onceward.api.executor.v1.Receipt\x12\x14\n\x0ctokens_saved\x18\x04 \x01(\x03\"]\n\x10HistoryCompacted\x12\x12\n\nfirst_kept\x18\x01 \x01(\x11\x12\x35\n\x07summary\x18\x02 \x01(\x0b\x32$.onceward.api.provider.v1.Completion\"x\n\x0f\x43\x61llbackDecided\x12\x0c\n\x04hook\x18\x01 \x01(\t\x12\x0f\n\x07subject\x18\x02 \x01(\t\x12\x38\n\x06\x61\x63tion\x18\x03 \x01(\x0e\x32(.onceward.api.executor.v1.CallbackAction\x12\x0c\n\x04text\x18\x04 \x01(\t\"=\n\nEventBatch\x12/\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x1f.onceward.api.executor.v1.Event*\xa9\x01\n\nParkReason\x12\x1b\n\x17PARK_REASON_UNSPECIFIED\x10\x00\x12\x18\n\x14PARK_REASON_DECISION\x10\x01\x12\x18\n\x14PARK_REASON_CHILDREN\x10\x02\x12\x17\n\x13PARK_REASON_BACKOFF\x10\x03\x12\x17\n\x13PARK_REASON_SESSION\x10\x04\x12\x18\n\x14PARK_REASON_HANDOVER\x10\x05*\x88\x01\n\x0e\x43\x61llbackAction\x12\x1f\n\x1b\x43\x41LLBACK_ACTION_UNSPECIFIED\x10\x00\x12\x1c\n\x18\x43\x41LLBACK_ACTION_CONTINUE\x10\x01\x12\x1c\n\x18\x43\x41LLBACK_ACTION_OVERRIDE\x10\x02\x12\x19\n\x15\x43\x41LLBACK_ACTION_ABORT\x10\x03\x42\\\n\x18onceward.api.executor.v1P\x01Z#onceward/api/executor/v1;executorv1\xaa\x02\x18Onceward.Api.Executor.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -42,60 +43,60 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'onceward.api.executor.v1.ev
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\030onceward.api.executor.v1P\001Z#onceward/api/executor/v1;executorv1\252\002\030Onceward.Api.Executor.V1'
-  _globals['_PARKREASON']._serialized_start=5304
-  _globals['_PARKREASON']._serialized_end=5473
-  _globals['_CALLBACKACTION']._serialized_start=5476
-  _globals['_CALLBACKACTION']._serialized_end=5612
-  _globals['_EVENT']._serialized_start=452
-  _globals['_EVENT']._serialized_end=2105
-  _globals['_RUNSTARTED']._serialized_start=2108
-  _globals['_RUNSTARTED']._serialized_end=2657
-  _globals['_LINEAGE']._serialized_start=2660
-  _globals['_LINEAGE']._serialized_end=3039
-  _globals['_RUNCLAIMED']._serialized_start=3041
-  _globals['_RUNCLAIMED']._serialized_end=3105
-  _globals['_RUNPARKED']._serialized_start=3108
-  _globals['_RUNPARKED']._serialized_end=3243
-  _globals['_RUNSTOPPING']._serialized_start=3245
-  _globals['_RUNSTOPPING']._serialized_end=3332
-  _globals['_RUNFINISHED']._serialized_start=3334
-  _globals['_RUNFINISHED']._serialized_end=3399
-  _globals['_MODELREQUESTED']._serialized_start=3401
-  _globals['_MODELREQUESTED']._serialized_end=3502
-  _globals['_MODELREPLIED']._serialized_start=3504
-  _globals['_MODELREPLIED']._serialized_end=3590
-  _globals['_MODELFAILED']._serialized_start=3593
-  _globals['_MODELFAILED']._serialized_end=3736
-  _globals['_CALLPROPOSED']._serialized_start=3738
-  _globals['_CALLPROPOSED']._serialized_end=3819
-  _globals['_CALLRESOLVED']._serialized_start=3821
-  _globals['_CALLRESOLVED']._serialized_end=3905
-  _globals['_CALLDISPATCHED']._serialized_start=3908
-  _globals['_CALLDISPATCHED']._serialized_end=4070
-  _globals['_CALLDEFERRED']._serialized_start=4072
-  _globals['_CALLDEFERRED']._serialized_end=4165
-  _globals['_CALLLOST']._serialized_start=4167
-  _globals['_CALLLOST']._serialized_end=4224
-  _globals['_CALLFINISHED']._serialized_start=4227
-  _globals['_CALLFINISHED']._serialized_end=4400
-  _globals['_WAITINGOPENED']._serialized_start=4402
-  _globals['_WAITINGOPENED']._serialized_end=4470
-  _globals['_WAITINGDECIDED']._serialized_start=4472
-  _globals['_WAITINGDECIDED']._serialized_end=4554
-  _globals['_WAITINGANNOUNCED']._serialized_start=4556
-  _globals['_WAITINGANNOUNCED']._serialized_end=4649
-  _globals['_CHILDSTARTED']._serialized_start=4651
-  _globals['_CHILDSTARTED']._serialized_end=4745
-  _globals['_CHILDFINISHED']._serialized_start=4747
-  _globals['_CHILDFINISHED']._serialized_end=4828
-  _globals['_SESSIONOPENED']._serialized_start=4830
-  _globals['_SESSIONOPENED']._serialized_end=4883
-  _globals['_MESSAGEADDED']._serialized_start=4886
-  _globals['_MESSAGEADDED']._serialized_end=5021
-  _globals['_HISTORYCOMPACTED']._serialized_start=5023
-  _globals['_HISTORYCOMPACTED']._serialized_end=5116
-  _globals['_CALLBACKDECIDED']._serialized_start=5118
-  _globals['_CALLBACKDECIDED']._serialized_end=5238
-  _globals['_EVENTBATCH']._serialized_start=5240
-  _globals['_EVENTBATCH']._serialized_end=5301
+  _globals['_PARKREASON']._serialized_start=5628
+  _globals['_PARKREASON']._serialized_end=5797
+  _globals['_CALLBACKACTION']._serialized_start=5800
+  _globals['_CALLBACKACTION']._serialized_end=5936
+  _globals['_EVENT']._serialized_start=490
+  _globals['_EVENT']._serialized_end=2354
+  _globals['_RUNSTARTED']._serialized_start=2357
+  _globals['_RUNSTARTED']._serialized_end=2906
+  _globals['_LINEAGE']._serialized_start=2909
+  _globals['_LINEAGE']._serialized_end=3341
+  _globals['_RUNCLAIMED']._serialized_start=3343
+  _globals['_RUNCLAIMED']._serialized_end=3407
+  _globals['_RUNPARKED']._serialized_start=3410
+  _globals['_RUNPARKED']._serialized_end=3545
+  _globals['_RUNSTOPPING']._serialized_start=3547
+  _globals['_RUNSTOPPING']._serialized_end=3634
+  _globals['_RUNFINISHED']._serialized_start=3636
+  _globals['_RUNFINISHED']._serialized_end=3701
+  _globals['_MODELREQUESTED']._serialized_start=3703
+  _globals['_MODELREQUESTED']._serialized_end=3804
+  _globals['_MODELREPLIED']._serialized_start=3806
+  _globals['_MODELREPLIED']._serialized_end=3892
+  _globals['_MODELFAILED']._serialized_start=3895
+  _globals['_MODELFAILED']._serialized_end=4038
+  _globals['_CALLPROPOSED']._serialized_start=4040
+  _globals['_CALLPROPOSED']._serialized_end=4121
+  _globals['_CALLRESOLVED']._serialized_start=4123
+  _globals['_CALLRESOLVED']._serialized_end=4207
+  _globals['_CALLDISPATCHED']._serialized_start=4210
+  _globals['_CALLDISPATCHED']._serialized_end=4372
+  _globals['_CALLDEFERRED']._serialized_start=4374
+  _globals['_CALLDEFERRED']._serialized_end=4467
+  _globals['_CALLLOST']._serialized_start=4469
+  _globals['_CALLLOST']._serialized_end=4526
+  _globals['_CALLFINISHED']._serialized_start=4529
+  _globals['_CALLFINISHED']._serialized_end=4702
+  _globals['_WAITINGOPENED']._serialized_start=4704
+  _globals['_WAITINGOPENED']._serialized_end=4772
+  _globals['_WAITINGDECIDED']._serialized_start=4774
+  _globals['_WAITINGDECIDED']._serialized_end=4856
+  _globals['_WAITINGANNOUNCED']._serialized_start=4858
+  _globals['_WAITINGANNOUNCED']._serialized_end=4951
+  _globals['_CHILDSTARTED']._serialized_start=4953
+  _globals['_CHILDSTARTED']._serialized_end=5047
+  _globals['_CHILDFINISHED']._serialized_start=5049
+  _globals['_CHILDFINISHED']._serialized_end=5130
+  _globals['_SESSIONOPENED']._serialized_start=5132
+  _globals['_SESSIONOPENED']._serialized_end=5185
+  _globals['_MESSAGEADDED']._serialized_start=5188
+  _globals['_MESSAGEADDED']._serialized_end=5345
+  _globals['_HISTORYCOMPACTED']._serialized_start=5347
+  _globals['_HISTORYCOMPACTED']._serialized_end=5440
+  _globals['_CALLBACKDECIDED']._serialized_start=5442
+  _globals['_CALLBACKDECIDED']._serialized_end=5562
+  _globals['_EVENTBATCH']._serialized_start=5564
+  _globals['_EVENTBATCH']._serialized_end=5625
 # @@protoc_insertion_point(module_scope)

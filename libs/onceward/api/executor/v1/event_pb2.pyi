@@ -13,6 +13,7 @@ from onceward.api.common.v1 import error_pb2 as _error_pb2
 from onceward.api.common.v1 import identity_pb2 as _identity_pb2
 from onceward.api.executor.v1 import budget_pb2 as _budget_pb2
 from onceward.api.executor.v1 import call_pb2 as _call_pb2
+from onceward.api.executor.v1 import graph_pb2 as _graph_pb2
 from onceward.api.executor.v1 import run_pb2 as _run_pb2
 from onceward.api.executor.v1 import waiting_pb2 as _waiting_pb2
 from onceward.api.knowledge.v1 import delivery_pb2 as _delivery_pb2
@@ -125,6 +126,9 @@ class Event(_message.Message):
     CALLBACK_DECIDED_FIELD_NUMBER: _builtins.int
     LATE_RESULT_IGNORED_FIELD_NUMBER: _builtins.int
     CALL_RESOLVED_FIELD_NUMBER: _builtins.int
+    GRAPH_OPENED_FIELD_NUMBER: _builtins.int
+    GRAPH_STEP_STARTED_FIELD_NUMBER: _builtins.int
+    GRAPH_ACTION_ENDED_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """Counts from 1 within the run, with no gaps."""
     @_builtins.property
@@ -227,6 +231,18 @@ class Event(_message.Message):
     def call_resolved(self) -> Global___CallResolved:
         """A call turned out to be of a discovered tool, or of a sensitive one."""
 
+    @_builtins.property
+    def graph_opened(self) -> _graph_pb2.GraphOpened:
+        """The run took up its graph."""
+
+    @_builtins.property
+    def graph_step_started(self) -> _graph_pb2.GraphStepStarted:
+        """The router named the graph's next step."""
+
+    @_builtins.property
+    def graph_action_ended(self) -> _graph_pb2.GraphActionEnded:
+        """An action of that step is over."""
+
     def __init__(
         self,
         *,
@@ -256,12 +272,15 @@ class Event(_message.Message):
         callback_decided: Global___CallbackDecided | None = ...,
         late_result_ignored: Global___CallFinished | None = ...,
         call_resolved: Global___CallResolved | None = ...,
+        graph_opened: _graph_pb2.GraphOpened | None = ...,
+        graph_step_started: _graph_pb2.GraphStepStarted | None = ...,
+        graph_action_ended: _graph_pb2.GraphActionEnded | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["call_deferred", b"call_deferred", "call_dispatched", b"call_dispatched", "call_finished", b"call_finished", "call_lost", b"call_lost", "call_proposed", b"call_proposed", "call_resolved", b"call_resolved", "callback_decided", b"callback_decided", "child_finished", b"child_finished", "child_started", b"child_started", "history_compacted", b"history_compacted", "kind", b"kind", "late_result_ignored", b"late_result_ignored", "message_added", b"message_added", "model_failed", b"model_failed", "model_replied", b"model_replied", "model_requested", b"model_requested", "run_claimed", b"run_claimed", "run_finished", b"run_finished", "run_parked", b"run_parked", "run_started", b"run_started", "run_stopping", b"run_stopping", "session_opened", b"session_opened", "time", b"time", "waiting_announced", b"waiting_announced", "waiting_decided", b"waiting_decided", "waiting_opened", b"waiting_opened"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["call_deferred", b"call_deferred", "call_dispatched", b"call_dispatched", "call_finished", b"call_finished", "call_lost", b"call_lost", "call_proposed", b"call_proposed", "call_resolved", b"call_resolved", "callback_decided", b"callback_decided", "child_finished", b"child_finished", "child_started", b"child_started", "graph_action_ended", b"graph_action_ended", "graph_opened", b"graph_opened", "graph_step_started", b"graph_step_started", "history_compacted", b"history_compacted", "kind", b"kind", "late_result_ignored", b"late_result_ignored", "message_added", b"message_added", "model_failed", b"model_failed", "model_replied", b"model_replied", "model_requested", b"model_requested", "run_claimed", b"run_claimed", "run_finished", b"run_finished", "run_parked", b"run_parked", "run_started", b"run_started", "run_stopping", b"run_stopping", "session_opened", b"session_opened", "time", b"time", "waiting_announced", b"waiting_announced", "waiting_decided", b"waiting_decided", "waiting_opened", b"waiting_opened"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_deferred", b"call_deferred", "call_dispatched", b"call_dispatched", "call_finished", b"call_finished", "call_lost", b"call_lost", "call_proposed", b"call_proposed", "call_resolved", b"call_resolved", "callback_decided", b"callback_decided", "child_finished", b"child_finished", "child_started", b"child_started", "history_compacted", b"history_compacted", "kind", b"kind", "late_result_ignored", b"late_result_ignored", "message_added", b"message_added", "model_failed", b"model_failed", "model_replied", b"model_replied", "model_requested", b"model_requested", "run_claimed", b"run_claimed", "run_finished", b"run_finished", "run_parked", b"run_parked", "run_started", b"run_started", "run_stopping", b"run_stopping", "sequence", b"sequence", "session_opened", b"session_opened", "time", b"time", "waiting_announced", b"waiting_announced", "waiting_decided", b"waiting_decided", "waiting_opened", b"waiting_opened"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_deferred", b"call_deferred", "call_dispatched", b"call_dispatched", "call_finished", b"call_finished", "call_lost", b"call_lost", "call_proposed", b"call_proposed", "call_resolved", b"call_resolved", "callback_decided", b"callback_decided", "child_finished", b"child_finished", "child_started", b"child_started", "graph_action_ended", b"graph_action_ended", "graph_opened", b"graph_opened", "graph_step_started", b"graph_step_started", "history_compacted", b"history_compacted", "kind", b"kind", "late_result_ignored", b"late_result_ignored", "message_added", b"message_added", "model_failed", b"model_failed", "model_replied", b"model_replied", "model_requested", b"model_requested", "run_claimed", b"run_claimed", "run_finished", b"run_finished", "run_parked", b"run_parked", "run_started", b"run_started", "run_stopping", b"run_stopping", "sequence", b"sequence", "session_opened", b"session_opened", "time", b"time", "waiting_announced", b"waiting_announced", "waiting_decided", b"waiting_decided", "waiting_opened", b"waiting_opened"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_claimed", "run_parked", "run_stopping", "run_finished", "model_requested", "model_replied", "model_failed", "call_proposed", "call_dispatched", "call_deferred", "call_lost", "call_finished", "waiting_opened", "waiting_decided", "waiting_announced", "child_started", "child_finished", "session_opened", "message_added", "history_compacted", "callback_decided", "late_result_ignored", "call_resolved"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_claimed", "run_parked", "run_stopping", "run_finished", "model_requested", "model_replied", "model_failed", "call_proposed", "call_dispatched", "call_deferred", "call_lost", "call_finished", "waiting_opened", "waiting_decided", "waiting_announced", "child_started", "child_finished", "session_opened", "message_added", "history_compacted", "callback_decided", "late_result_ignored", "call_resolved", "graph_opened", "graph_step_started", "graph_action_ended"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -374,6 +393,7 @@ class Lineage(_message.Message):
     TASK_FIELD_NUMBER: _builtins.int
     RECEIPTS_FIELD_NUMBER: _builtins.int
     LAST_TURN_FIELD_NUMBER: _builtins.int
+    BRIEF_FIELD_NUMBER: _builtins.int
     parent_run_id: _builtins.str
     """The run that started it."""
     slot: _builtins.str
@@ -406,6 +426,10 @@ class Lineage(_message.Message):
     def receipts(self) -> _containers.RepeatedCompositeFieldContainer[_call_pb2.Receipt]:
         """Reference text that its input holds."""
 
+    @_builtins.property
+    def brief(self) -> _graph_pb2.GraphBrief:
+        """For an agent's step of a graph, what it is given."""
+
     def __init__(
         self,
         *,
@@ -420,10 +444,11 @@ class Lineage(_message.Message):
         task: _builtins.str | None = ...,
         receipts: _abc.Iterable[_call_pb2.Receipt] | None = ...,
         last_turn: _builtins.int | None = ...,
+        brief: _graph_pb2.GraphBrief | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["brief", b"brief"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowances", b"allowances", "ancestors", b"ancestors", "depth_left", b"depth_left", "disallow_sub_agent_calls", b"disallow_sub_agent_calls", "disallowed_agent_ids", b"disallowed_agent_ids", "last_turn", b"last_turn", "parent_run_id", b"parent_run_id", "receipts", b"receipts", "slot", b"slot", "state", b"state", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowances", b"allowances", "ancestors", b"ancestors", "brief", b"brief", "depth_left", b"depth_left", "disallow_sub_agent_calls", b"disallow_sub_agent_calls", "disallowed_agent_ids", b"disallowed_agent_ids", "last_turn", b"last_turn", "parent_run_id", b"parent_run_id", "receipts", b"receipts", "slot", b"slot", "state", b"state", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1026,8 +1051,11 @@ class MessageAdded(_message.Message):
     MESSAGE_FIELD_NUMBER: _builtins.int
     ORIGIN_FIELD_NUMBER: _builtins.int
     RECEIPTS_FIELD_NUMBER: _builtins.int
+    TOKENS_SAVED_FIELD_NUMBER: _builtins.int
     origin: _builtins.str
     """What added it, such as `schema`, `answer` or `knowledge`."""
+    tokens_saved: _builtins.int
+    """Estimated tokens that it left out because a receipt covered them."""
     @_builtins.property
     def message(self) -> _message_pb2.Message:
         """The message."""
@@ -1042,10 +1070,11 @@ class MessageAdded(_message.Message):
         message: _message_pb2.Message | None = ...,
         origin: _builtins.str | None = ...,
         receipts: _abc.Iterable[_call_pb2.Receipt] | None = ...,
+        tokens_saved: _builtins.int | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "origin", b"origin", "receipts", b"receipts"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "origin", b"origin", "receipts", b"receipts", "tokens_saved", b"tokens_saved"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

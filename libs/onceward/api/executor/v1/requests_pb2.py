@@ -31,9 +31,11 @@ from onceward.api.executor.v1 import waiting_pb2 as onceward_dot_api_dot_executo
 from onceward.api.knowledge.v1 import delivery_pb2 as onceward_dot_api_dot_knowledge_dot_v1_dot_delivery__pb2
 from onceward.api.provider.v1 import completion_pb2 as onceward_dot_api_dot_provider_dot_v1_dot_completion__pb2
 from onceward.api.provider.v1 import message_pb2 as onceward_dot_api_dot_provider_dot_v1_dot_message__pb2
+from onceward.api.router.v1 import drawing_pb2 as onceward_dot_api_dot_router_dot_v1_dot_drawing__pb2
+from onceward.api.router.v1 import provider_pb2 as onceward_dot_api_dot_router_dot_v1_dot_provider__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'onceward/api/executor/v1/requests.proto\x12\x18onceward.api.executor.v1\x1a%onceward/api/executor/v1/budget.proto\x1a#onceward/api/executor/v1/call.proto\x1a)onceward/api/executor/v1/definition.proto\x1a$onceward/api/executor/v1/event.proto\x1a\"onceward/api/executor/v1/run.proto\x1a&onceward/api/executor/v1/waiting.proto\x1a(onceward/api/knowledge/v1/delivery.proto\x1a)onceward/api/provider/v1/completion.proto\x1a&onceward/api/provider/v1/message.proto\"\xe3\x02\n\x0fStartRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x30\n\x06target\x18\x02 \x01(\x0b\x32 .onceward.api.executor.v1.Target\x12\r\n\x05input\x18\x03 \x01(\t\x12.\n\x05media\x18\x04 \x03(\x0b\x32\x1f.onceward.api.provider.v1.Media\x12\x12\n\nsession_id\x18\x05 \x01(\t\x12\x35\n\x07if_busy\x18\x06 \x01(\x0e\x32$.onceward.api.executor.v1.BusyPolicy\x12\x30\n\x06\x62udget\x18\x07 \x01(\x0b\x32 .onceward.api.executor.v1.Budget\x12\x11\n\tvariables\x18\x08 \x01(\x0c\x12?\n\x12knowledge_delivery\x18\t \x01(\x0e\x32#.onceward.api.knowledge.v1.Delivery\"O\n\x10StartRunResponse\x12*\n\x03run\x18\x01 \x01(\x0b\x32\x1d.onceward.api.executor.v1.Run\x12\x0f\n\x07\x63reated\x18\x02 \x01(\x08\"\x1f\n\rGetRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"<\n\x0eGetRunResponse\x12*\n\x03run\x18\x01 \x01(\x0b\x32\x1d.onceward.api.executor.v1.Run\" \n\x0eWaitRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"=\n\x0fWaitRunResponse\x12*\n\x03run\x18\x01 \x01(\x0b\x32\x1d.onceward.api.executor.v1.Run\"I\n\x0fWatchRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x16\n\x0e\x61\x66ter_sequence\x18\x02 \x01(\x03\x12\x0e\n\x06\x66ollow\x18\x03 \x01(\x08\"\xac\x01\n\x10WatchRunResponse\x12\x30\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x1f.onceward.api.executor.v1.EventH\x00\x12\x30\n\x05\x64\x65lta\x18\x02 \x01(\x0b\x32\x1f.onceward.api.provider.v1.DeltaH\x00\x12,\n\x03run\x18\x03 \x01(\x0b\x32\x1d.onceward.api.executor.v1.RunH\x00\x42\x06\n\x04kind\"\xd8\x01\n\x0fListRunsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x33\n\x06status\x18\x03 \x01(\x0e\x32#.onceward.api.executor.v1.RunStatus\x12\x30\n\x06target\x18\x04 \x01(\x0b\x32 .onceward.api.executor.v1.Target\x12\x0c\n\x04user\x18\x05 \x01(\t\x12\x12\n\nsession_id\x18\x06 \x01(\t\x12\x15\n\rparent_run_id\x18\x07 \x01(\t\"X\n\x10ListRunsResponse\x12+\n\x04runs\x18\x01 \x03(\x0b\x32\x1d.onceward.api.executor.v1.Run\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"N\n\x11ListEventsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x16\n\x0e\x61\x66ter_sequence\x18\x02 \x01(\x03\x12\x11\n\tpage_size\x18\x03 \x01(\x05\"\\\n\x12ListEventsResponse\x12/\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x1f.onceward.api.executor.v1.Event\x12\x15\n\rlast_sequence\x18\x02 \x01(\x03\"2\n\x10\x43\x61ncelRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\x13\n\x11\x43\x61ncelRunResponse\"\"\n\x10ResumeRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"\x13\n\x11ResumeRunResponse\"U\n\x0e\x46orkRunRequest\x12\x15\n\rsource_run_id\x18\x01 \x01(\t\x12\r\n\x05turns\x18\x02 \x01(\x05\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\r\n\x05input\x18\x04 \x01(\t\"=\n\x0f\x46orkRunResponse\x12*\n\x03run\x18\x01 \x01(\x0b\x32\x1d.onceward.api.executor.v1.Run\"\x8d\x01\n\x10ListCallsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\x0c\n\x04tool\x18\x04 \x01(\t\x12\x34\n\x06status\x18\x05 \x01(\x0e\x32$.onceward.api.executor.v1.CallStatus\"[\n\x11ListCallsResponse\x12-\n\x05\x63\x61lls\x18\x01 \x03(\x0b\x32\x1e.onceward.api.executor.v1.Call\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x85\x01\n\x17ListWaitingItemsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x33\n\x04kind\x18\x03 \x01(\x0e\x32%.onceward.api.executor.v1.WaitingKind\x12\x0e\n\x06run_id\x18\x04 \x01(\t\"i\n\x18ListWaitingItemsResponse\x12\x34\n\x05items\x18\x01 \x03(\x0b\x32%.onceward.api.executor.v1.WaitingItem\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"#\n\x15GetWaitingItemRequest\x12\n\n\x02id\x18\x01 \x01(\t\"M\n\x16GetWaitingItemResponse\x12\x33\n\x04item\x18\x01 \x01(\x0b\x32%.onceward.api.executor.v1.WaitingItem\"m\n\rDecideRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x32\n\x07verdict\x18\x02 \x01(\x0e\x32!.onceward.api.executor.v1.Verdict\x12\x0c\n\x04text\x18\x03 \x01(\t\x12\x0e\n\x06\x64igest\x18\x04 \x01(\t\"E\n\x0e\x44\x65\x63ideResponse\x12\x33\n\x04item\x18\x01 \x01(\x0b\x32%.onceward.api.executor.v1.WaitingItem\"6\n\x18PublishDefinitionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04spec\x18\x02 \x01(\t\"N\n\x19PublishDefinitionResponse\x12\x31\n\x07targets\x18\x01 \x03(\x0b\x32 .onceward.api.executor.v1.Target\"\x14\n\x12ListTargetsRequest\"O\n\x13ListTargetsResponse\x12\x38\n\x07targets\x18\x01 \x03(\x0b\x32\'.onceward.api.executor.v1.TargetSummary\"V\n\rTargetSummary\x12\x30\n\x06target\x18\x01 \x01(\x0b\x32 .onceward.api.executor.v1.Target\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\"&\n\x14GetDefinitionRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"Q\n\x15GetDefinitionResponse\x12\x38\n\ndefinition\x18\x01 \x01(\x0b\x32$.onceward.api.executor.v1.DefinitionB\\\n\x18onceward.api.executor.v1P\x01Z#onceward/api/executor/v1;executorv1\xaa\x02\x18Onceward.Api.Executor.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'onceward/api/executor/v1/requests.proto\x12\x18onceward.api.executor.v1\x1a%onceward/api/executor/v1/budget.proto\x1a#onceward/api/executor/v1/call.proto\x1a)onceward/api/executor/v1/definition.proto\x1a$onceward/api/executor/v1/event.proto\x1a\"onceward/api/executor/v1/run.proto\x1a&onceward/api/executor/v1/waiting.proto\x1a(onceward/api/knowledge/v1/delivery.proto\x1a)onceward/api/provider/v1/completion.proto\x1a&onceward/api/provider/v1/message.proto\x1a$onceward/api/router/v1/drawing.proto\x1a%onceward/api/router/v1/provider.proto\"\xe3\x02\n\x0fStartRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x30\n\x06target\x18\x02 \x01(\x0b\x32 .onceward.api.executor.v1.Target\x12\r\n\x05input\x18\x03 \x01(\t\x12.\n\x05media\x18\x04 \x03(\x0b\x32\x1f.onceward.api.provider.v1.Media\x12\x12\n\nsession_id\x18\x05 \x01(\t\x12\x35\n\x07if_busy\x18\x06 \x01(\x0e\x32$.onceward.api.executor.v1.BusyPolicy\x12\x30\n\x06\x62udget\x18\x07 \x01(\x0b\x32 .onceward.api.executor.v1.Budget\x12\x11\n\tvariables\x18\x08 \x01(\x0c\x12?\n\x12knowledge_delivery\x18\t \x01(\x0e\x32#.onceward.api.knowledge.v1.Delivery\"O\n\x10StartRunResponse\x12*\n\x03run\x18\x01 \x01(\x0b\x32\x1d.onceward.api.executor.v1.Run\x12\x0f\n\x07\x63reated\x18\x02 \x01(\x08\"\x1f\n\rGetRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"<\n\x0eGetRunResponse\x12*\n\x03run\x18\x01 \x01(\x0b\x32\x1d.onceward.api.executor.v1.Run\" \n\x0eWaitRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"=\n\x0fWaitRunResponse\x12*\n\x03run\x18\x01 \x01(\x0b\x32\x1d.onceward.api.executor.v1.Run\"I\n\x0fWatchRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x16\n\x0e\x61\x66ter_sequence\x18\x02 \x01(\x03\x12\x0e\n\x06\x66ollow\x18\x03 \x01(\x08\"\xac\x01\n\x10WatchRunResponse\x12\x30\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x1f.onceward.api.executor.v1.EventH\x00\x12\x30\n\x05\x64\x65lta\x18\x02 \x01(\x0b\x32\x1f.onceward.api.provider.v1.DeltaH\x00\x12,\n\x03run\x18\x03 \x01(\x0b\x32\x1d.onceward.api.executor.v1.RunH\x00\x42\x06\n\x04kind\"\xd8\x01\n\x0fListRunsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x33\n\x06status\x18\x03 \x01(\x0e\x32#.onceward.api.executor.v1.RunStatus\x12\x30\n\x06target\x18\x04 \x01(\x0b\x32 .onceward.api.executor.v1.Target\x12\x0c\n\x04user\x18\x05 \x01(\t\x12\x12\n\nsession_id\x18\x06 \x01(\t\x12\x15\n\rparent_run_id\x18\x07 \x01(\t\"X\n\x10ListRunsResponse\x12+\n\x04runs\x18\x01 \x03(\x0b\x32\x1d.onceward.api.executor.v1.Run\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"N\n\x11ListEventsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x16\n\x0e\x61\x66ter_sequence\x18\x02 \x01(\x03\x12\x11\n\tpage_size\x18\x03 \x01(\x05\"\\\n\x12ListEventsResponse\x12/\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x1f.onceward.api.executor.v1.Event\x12\x15\n\rlast_sequence\x18\x02 \x01(\x03\"2\n\x10\x43\x61ncelRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\x13\n\x11\x43\x61ncelRunResponse\"\"\n\x10ResumeRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"\x13\n\x11ResumeRunResponse\"U\n\x0e\x46orkRunRequest\x12\x15\n\rsource_run_id\x18\x01 \x01(\t\x12\r\n\x05turns\x18\x02 \x01(\x05\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\r\n\x05input\x18\x04 \x01(\t\"=\n\x0f\x46orkRunResponse\x12*\n\x03run\x18\x01 \x01(\x0b\x32\x1d.onceward.api.executor.v1.Run\"\x8d\x01\n\x10ListCallsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\x0c\n\x04tool\x18\x04 \x01(\t\x12\x34\n\x06status\x18\x05 \x01(\x0e\x32$.onceward.api.executor.v1.CallStatus\"[\n\x11ListCallsResponse\x12-\n\x05\x63\x61lls\x18\x01 \x03(\x0b\x32\x1e.onceward.api.executor.v1.Call\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x85\x01\n\x17ListWaitingItemsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x33\n\x04kind\x18\x03 \x01(\x0e\x32%.onceward.api.executor.v1.WaitingKind\x12\x0e\n\x06run_id\x18\x04 \x01(\t\"i\n\x18ListWaitingItemsResponse\x12\x34\n\x05items\x18\x01 \x03(\x0b\x32%.onceward.api.executor.v1.WaitingItem\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"#\n\x15GetWaitingItemRequest\x12\n\n\x02id\x18\x01 \x01(\t\"M\n\x16GetWaitingItemResponse\x12\x33\n\x04item\x18\x01 \x01(\x0b\x32%.onceward.api.executor.v1.WaitingItem\"m\n\rDecideRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x32\n\x07verdict\x18\x02 \x01(\x0e\x32!.onceward.api.executor.v1.Verdict\x12\x0c\n\x04text\x18\x03 \x01(\t\x12\x0e\n\x06\x64igest\x18\x04 \x01(\t\"E\n\x0e\x44\x65\x63ideResponse\x12\x33\n\x04item\x18\x01 \x01(\x0b\x32%.onceward.api.executor.v1.WaitingItem\"6\n\x18PublishDefinitionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04spec\x18\x02 \x01(\t\"N\n\x19PublishDefinitionResponse\x12\x31\n\x07targets\x18\x01 \x03(\x0b\x32 .onceward.api.executor.v1.Target\"\x14\n\x12ListTargetsRequest\"O\n\x13ListTargetsResponse\x12\x38\n\x07targets\x18\x01 \x03(\x0b\x32\'.onceward.api.executor.v1.TargetSummary\"V\n\rTargetSummary\x12\x30\n\x06target\x18\x01 \x01(\x0b\x32 .onceward.api.executor.v1.Target\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\"&\n\x14GetDefinitionRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"Q\n\x15GetDefinitionResponse\x12\x38\n\ndefinition\x18\x01 \x01(\x0b\x32$.onceward.api.executor.v1.Definition\" \n\x0e\x44rawRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"v\n\x0f\x44rawRunResponse\x12\x30\n\x07\x64rawing\x18\x01 \x01(\x0b\x32\x1f.onceward.api.router.v1.Drawing\x12\x31\n\x05query\x18\x02 \x01(\x0b\x32\".onceward.api.router.v1.GraphQueryB\\\n\x18onceward.api.executor.v1P\x01Z#onceward/api/executor/v1;executorv1\xaa\x02\x18Onceward.Api.Executor.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,70 +43,74 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'onceward.api.executor.v1.re
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\030onceward.api.executor.v1P\001Z#onceward/api/executor/v1;executorv1\252\002\030Onceward.Api.Executor.V1'
-  _globals['_STARTRUNREQUEST']._serialized_start=428
-  _globals['_STARTRUNREQUEST']._serialized_end=783
-  _globals['_STARTRUNRESPONSE']._serialized_start=785
-  _globals['_STARTRUNRESPONSE']._serialized_end=864
-  _globals['_GETRUNREQUEST']._serialized_start=866
-  _globals['_GETRUNREQUEST']._serialized_end=897
-  _globals['_GETRUNRESPONSE']._serialized_start=899
-  _globals['_GETRUNRESPONSE']._serialized_end=959
-  _globals['_WAITRUNREQUEST']._serialized_start=961
-  _globals['_WAITRUNREQUEST']._serialized_end=993
-  _globals['_WAITRUNRESPONSE']._serialized_start=995
-  _globals['_WAITRUNRESPONSE']._serialized_end=1056
-  _globals['_WATCHRUNREQUEST']._serialized_start=1058
-  _globals['_WATCHRUNREQUEST']._serialized_end=1131
-  _globals['_WATCHRUNRESPONSE']._serialized_start=1134
-  _globals['_WATCHRUNRESPONSE']._serialized_end=1306
-  _globals['_LISTRUNSREQUEST']._serialized_start=1309
-  _globals['_LISTRUNSREQUEST']._serialized_end=1525
-  _globals['_LISTRUNSRESPONSE']._serialized_start=1527
-  _globals['_LISTRUNSRESPONSE']._serialized_end=1615
-  _globals['_LISTEVENTSREQUEST']._serialized_start=1617
-  _globals['_LISTEVENTSREQUEST']._serialized_end=1695
-  _globals['_LISTEVENTSRESPONSE']._serialized_start=1697
-  _globals['_LISTEVENTSRESPONSE']._serialized_end=1789
-  _globals['_CANCELRUNREQUEST']._serialized_start=1791
-  _globals['_CANCELRUNREQUEST']._serialized_end=1841
-  _globals['_CANCELRUNRESPONSE']._serialized_start=1843
-  _globals['_CANCELRUNRESPONSE']._serialized_end=1862
-  _globals['_RESUMERUNREQUEST']._serialized_start=1864
-  _globals['_RESUMERUNREQUEST']._serialized_end=1898
-  _globals['_RESUMERUNRESPONSE']._serialized_start=1900
-  _globals['_RESUMERUNRESPONSE']._serialized_end=1919
-  _globals['_FORKRUNREQUEST']._serialized_start=1921
-  _globals['_FORKRUNREQUEST']._serialized_end=2006
-  _globals['_FORKRUNRESPONSE']._serialized_start=2008
-  _globals['_FORKRUNRESPONSE']._serialized_end=2069
-  _globals['_LISTCALLSREQUEST']._serialized_start=2072
-  _globals['_LISTCALLSREQUEST']._serialized_end=2213
-  _globals['_LISTCALLSRESPONSE']._serialized_start=2215
-  _globals['_LISTCALLSRESPONSE']._serialized_end=2306
-  _globals['_LISTWAITINGITEMSREQUEST']._serialized_start=2309
-  _globals['_LISTWAITINGITEMSREQUEST']._serialized_end=2442
-  _globals['_LISTWAITINGITEMSRESPONSE']._serialized_start=2444
-  _globals['_LISTWAITINGITEMSRESPONSE']._serialized_end=2549
-  _globals['_GETWAITINGITEMREQUEST']._serialized_start=2551
-  _globals['_GETWAITINGITEMREQUEST']._serialized_end=2586
-  _globals['_GETWAITINGITEMRESPONSE']._serialized_start=2588
-  _globals['_GETWAITINGITEMRESPONSE']._serialized_end=2665
-  _globals['_DECIDEREQUEST']._serialized_start=2667
-  _globals['_DECIDEREQUEST']._serialized_end=2776
-  _globals['_DECIDERESPONSE']._serialized_start=2778
-  _globals['_DECIDERESPONSE']._serialized_end=2847
-  _globals['_PUBLISHDEFINITIONREQUEST']._serialized_start=2849
-  _globals['_PUBLISHDEFINITIONREQUEST']._serialized_end=2903
-  _globals['_PUBLISHDEFINITIONRESPONSE']._serialized_start=2905
-  _globals['_PUBLISHDEFINITIONRESPONSE']._serialized_end=2983
-  _globals['_LISTTARGETSREQUEST']._serialized_start=2985
-  _globals['_LISTTARGETSREQUEST']._serialized_end=3005
-  _globals['_LISTTARGETSRESPONSE']._serialized_start=3007
-  _globals['_LISTTARGETSRESPONSE']._serialized_end=3086
-  _globals['_TARGETSUMMARY']._serialized_start=3088
-  _globals['_TARGETSUMMARY']._serialized_end=3174
-  _globals['_GETDEFINITIONREQUEST']._serialized_start=3176
-  _globals['_GETDEFINITIONREQUEST']._serialized_end=3214
-  _globals['_GETDEFINITIONRESPONSE']._serialized_start=3216
-  _globals['_GETDEFINITIONRESPONSE']._serialized_end=3297
+  _globals['_STARTRUNREQUEST']._serialized_start=505
+  _globals['_STARTRUNREQUEST']._serialized_end=860
+  _globals['_STARTRUNRESPONSE']._serialized_start=862
+  _globals['_STARTRUNRESPONSE']._serialized_end=941
+  _globals['_GETRUNREQUEST']._serialized_start=943
+  _globals['_GETRUNREQUEST']._serialized_end=974
+  _globals['_GETRUNRESPONSE']._serialized_start=976
+  _globals['_GETRUNRESPONSE']._serialized_end=1036
+  _globals['_WAITRUNREQUEST']._serialized_start=1038
+  _globals['_WAITRUNREQUEST']._serialized_end=1070
+  _globals['_WAITRUNRESPONSE']._serialized_start=1072
+  _globals['_WAITRUNRESPONSE']._serialized_end=1133
+  _globals['_WATCHRUNREQUEST']._serialized_start=1135
+  _globals['_WATCHRUNREQUEST']._serialized_end=1208
+  _globals['_WATCHRUNRESPONSE']._serialized_start=1211
+  _globals['_WATCHRUNRESPONSE']._serialized_end=1383
+  _globals['_LISTRUNSREQUEST']._serialized_start=1386
+  _globals['_LISTRUNSREQUEST']._serialized_end=1602
+  _globals['_LISTRUNSRESPONSE']._serialized_start=1604
+  _globals['_LISTRUNSRESPONSE']._serialized_end=1692
+  _globals['_LISTEVENTSREQUEST']._serialized_start=1694
+  _globals['_LISTEVENTSREQUEST']._serialized_end=1772
+  _globals['_LISTEVENTSRESPONSE']._serialized_start=1774
+  _globals['_LISTEVENTSRESPONSE']._serialized_end=1866
+  _globals['_CANCELRUNREQUEST']._serialized_start=1868
+  _globals['_CANCELRUNREQUEST']._serialized_end=1918
+  _globals['_CANCELRUNRESPONSE']._serialized_start=1920
+  _globals['_CANCELRUNRESPONSE']._serialized_end=1939
+  _globals['_RESUMERUNREQUEST']._serialized_start=1941
+  _globals['_RESUMERUNREQUEST']._serialized_end=1975
+  _globals['_RESUMERUNRESPONSE']._serialized_start=1977
+  _globals['_RESUMERUNRESPONSE']._serialized_end=1996
+  _globals['_FORKRUNREQUEST']._serialized_start=1998
+  _globals['_FORKRUNREQUEST']._serialized_end=2083
+  _globals['_FORKRUNRESPONSE']._serialized_start=2085
+  _globals['_FORKRUNRESPONSE']._serialized_end=2146
+  _globals['_LISTCALLSREQUEST']._serialized_start=2149
+  _globals['_LISTCALLSREQUEST']._serialized_end=2290
+  _globals['_LISTCALLSRESPONSE']._serialized_start=2292
+  _globals['_LISTCALLSRESPONSE']._serialized_end=2383
+  _globals['_LISTWAITINGITEMSREQUEST']._serialized_start=2386
+  _globals['_LISTWAITINGITEMSREQUEST']._serialized_end=2519
+  _globals['_LISTWAITINGITEMSRESPONSE']._serialized_start=2521
+  _globals['_LISTWAITINGITEMSRESPONSE']._serialized_end=2626
+  _globals['_GETWAITINGITEMREQUEST']._serialized_start=2628
+  _globals['_GETWAITINGITEMREQUEST']._serialized_end=2663
+  _globals['_GETWAITINGITEMRESPONSE']._serialized_start=2665
+  _globals['_GETWAITINGITEMRESPONSE']._serialized_end=2742
+  _globals['_DECIDEREQUEST']._serialized_start=2744
+  _globals['_DECIDEREQUEST']._serialized_end=2853
+  _globals['_DECIDERESPONSE']._serialized_start=2855
+  _globals['_DECIDERESPONSE']._serialized_end=2924
+  _globals['_PUBLISHDEFINITIONREQUEST']._serialized_start=2926
+  _globals['_PUBLISHDEFINITIONREQUEST']._serialized_end=2980
+  _globals['_PUBLISHDEFINITIONRESPONSE']._serialized_start=2982
+  _globals['_PUBLISHDEFINITIONRESPONSE']._serialized_end=3060
+  _globals['_LISTTARGETSREQUEST']._serialized_start=3062
+  _globals['_LISTTARGETSREQUEST']._serialized_end=3082
+  _globals['_LISTTARGETSRESPONSE']._serialized_start=3084
+  _globals['_LISTTARGETSRESPONSE']._serialized_end=3163
+  _globals['_TARGETSUMMARY']._serialized_start=3165
+  _globals['_TARGETSUMMARY']._serialized_end=3251
+  _globals['_GETDEFINITIONREQUEST']._serialized_start=3253
+  _globals['_GETDEFINITIONREQUEST']._serialized_end=3291
+  _globals['_GETDEFINITIONRESPONSE']._serialized_start=3293
+  _globals['_GETDEFINITIONRESPONSE']._serialized_end=3374
+  _globals['_DRAWRUNREQUEST']._serialized_start=3376
+  _globals['_DRAWRUNREQUEST']._serialized_end=3408
+  _globals['_DRAWRUNRESPONSE']._serialized_start=3410
+  _globals['_DRAWRUNRESPONSE']._serialized_end=3528
 # @@protoc_insertion_point(module_scope)

@@ -16,6 +16,8 @@ from onceward.api.executor.v1 import waiting_pb2 as _waiting_pb2
 from onceward.api.knowledge.v1 import delivery_pb2 as _delivery_pb2
 from onceward.api.provider.v1 import completion_pb2 as _completion_pb2
 from onceward.api.provider.v1 import message_pb2 as _message_pb2
+from onceward.api.router.v1 import drawing_pb2 as _drawing_pb2
+from onceward.api.router.v1 import provider_pb2 as _provider_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -949,3 +951,55 @@ class GetDefinitionResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetDefinitionResponse: _TypeAlias = GetDefinitionResponse  # noqa: Y015
+
+@_typing.final
+class DrawRunRequest(_message.Message):
+    """Names the run of a `graph` workflow."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    """The run."""
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DrawRunRequest: _TypeAlias = DrawRunRequest  # noqa: Y015
+
+@_typing.final
+class DrawRunResponse(_message.Message):
+    """Where a run stands in its graph."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DRAWING_FIELD_NUMBER: _builtins.int
+    QUERY_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def drawing(self) -> _drawing_pb2.Drawing:
+        """The nodes, the edges and the current step."""
+
+    @_builtins.property
+    def query(self) -> _provider_pb2.GraphQuery:
+        """The state that was drawn, which the router's `ExplainNode` takes too."""
+
+    def __init__(
+        self,
+        *,
+        drawing: _drawing_pb2.Drawing | None = ...,
+        query: _provider_pb2.GraphQuery | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["drawing", b"drawing", "query", b"query"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["drawing", b"drawing", "query", b"query"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DrawRunResponse: _TypeAlias = DrawRunResponse  # noqa: Y015

@@ -122,6 +122,7 @@ class Run(_message.Message):
     DEFINITION_DIGEST_FIELD_NUMBER: _builtins.int
     UNREPORTED_CALLS_FIELD_NUMBER: _builtins.int
     CITATIONS_FIELD_NUMBER: _builtins.int
+    TOKENS_SAVED_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """Unique within the tenant. A child's id is its parent's, `~`, and its slot."""
     status: Global___RunStatus.ValueType
@@ -150,6 +151,10 @@ class Run(_message.Message):
     """The definition that it is pinned to."""
     unreported_calls: _builtins.int
     """Model calls whose usage was lost or not reported, and so is missing from `usage`."""
+    tokens_saved: _builtins.int
+    """Estimated input tokens of skills and resources that receipts kept it and its finished
+    descendants from sending again. Each counts once, though later calls would have carried it too.
+    """
     @_builtins.property
     def target(self) -> Global___Target:
         """What it runs."""
@@ -207,10 +212,11 @@ class Run(_message.Message):
         definition_digest: _builtins.str | None = ...,
         unreported_calls: _builtins.int | None = ...,
         citations: _abc.Iterable[_call_pb2.Receipt] | None = ...,
+        tokens_saved: _builtins.int | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "error", b"error", "finish_time", b"finish_time", "spend", b"spend", "target", b"target", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["citations", b"citations", "combined_text", b"combined_text", "completion_reason", b"completion_reason", "create_time", b"create_time", "definition_digest", b"definition_digest", "error", b"error", "finish_time", b"finish_time", "input", b"input", "iterations", b"iterations", "last_sequence", b"last_sequence", "output", b"output", "parent_run_id", b"parent_run_id", "queued_behind", b"queued_behind", "run_id", b"run_id", "session_id", b"session_id", "spend", b"spend", "status", b"status", "target", b"target", "unreported_calls", b"unreported_calls", "usage", b"usage", "user", b"user", "waiting", b"waiting"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["citations", b"citations", "combined_text", b"combined_text", "completion_reason", b"completion_reason", "create_time", b"create_time", "definition_digest", b"definition_digest", "error", b"error", "finish_time", b"finish_time", "input", b"input", "iterations", b"iterations", "last_sequence", b"last_sequence", "output", b"output", "parent_run_id", b"parent_run_id", "queued_behind", b"queued_behind", "run_id", b"run_id", "session_id", b"session_id", "spend", b"spend", "status", b"status", "target", b"target", "tokens_saved", b"tokens_saved", "unreported_calls", b"unreported_calls", "usage", b"usage", "user", b"user", "waiting", b"waiting"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -267,6 +273,7 @@ class Outcome(_message.Message):
     WALL_TIME_FIELD_NUMBER: _builtins.int
     WRITES_FIELD_NUMBER: _builtins.int
     UNSETTLED_FIELD_NUMBER: _builtins.int
+    TOKENS_SAVED_FIELD_NUMBER: _builtins.int
     status: Global___RunStatus.ValueType
     """Completed, failed or cancelled."""
     output: _builtins.str
@@ -278,6 +285,8 @@ class Outcome(_message.Message):
     iterations: _builtins.int
     """As in Run."""
     unreported_calls: _builtins.int
+    """As in Run."""
+    tokens_saved: _builtins.int
     """As in Run."""
     @_builtins.property
     def error(self) -> _error_pb2.Error:
@@ -323,10 +332,11 @@ class Outcome(_message.Message):
         wall_time: _duration_pb2.Duration | None = ...,
         writes: _abc.Iterable[_call_pb2.StateWrite] | None = ...,
         unsettled: _abc.Iterable[_builtins.str] | None = ...,
+        tokens_saved: _builtins.int | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "spend", b"spend", "usage", b"usage", "wall_time", b"wall_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["citations", b"citations", "combined_text", b"combined_text", "completion_reason", b"completion_reason", "error", b"error", "iterations", b"iterations", "output", b"output", "spend", b"spend", "status", b"status", "unreported_calls", b"unreported_calls", "unsettled", b"unsettled", "usage", b"usage", "wall_time", b"wall_time", "writes", b"writes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["citations", b"citations", "combined_text", b"combined_text", "completion_reason", b"completion_reason", "error", b"error", "iterations", b"iterations", "output", b"output", "spend", b"spend", "status", b"status", "tokens_saved", b"tokens_saved", "unreported_calls", b"unreported_calls", "unsettled", b"unsettled", "usage", b"usage", "wall_time", b"wall_time", "writes", b"writes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -134,6 +134,11 @@ class ExecutorServiceStub:
                 request_serializer=onceward_dot_api_dot_executor_dot_v1_dot_tool__pb2.GetInvocationRequest.SerializeToString,
                 response_deserializer=onceward_dot_api_dot_executor_dot_v1_dot_tool__pb2.GetInvocationResponse.FromString,
                 _registered_method=True)
+        self.DrawRun = channel.unary_unary(
+                '/onceward.api.executor.v1.ExecutorService/DrawRun',
+                request_serializer=onceward_dot_api_dot_executor_dot_v1_dot_requests__pb2.DrawRunRequest.SerializeToString,
+                response_deserializer=onceward_dot_api_dot_executor_dot_v1_dot_requests__pb2.DrawRunResponse.FromString,
+                _registered_method=True)
 
 
 class ExecutorServiceServicer:
@@ -291,6 +296,13 @@ class ExecutorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DrawRun(self, request, context):
+        """Draws the graph that a run follows. Any other run, or one not yet begun, fails with `no_graph`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ExecutorServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -388,6 +400,11 @@ def add_ExecutorServiceServicer_to_server(servicer, server):
                     servicer.GetInvocation,
                     request_deserializer=onceward_dot_api_dot_executor_dot_v1_dot_tool__pb2.GetInvocationRequest.FromString,
                     response_serializer=onceward_dot_api_dot_executor_dot_v1_dot_tool__pb2.GetInvocationResponse.SerializeToString,
+            ),
+            'DrawRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.DrawRun,
+                    request_deserializer=onceward_dot_api_dot_executor_dot_v1_dot_requests__pb2.DrawRunRequest.FromString,
+                    response_serializer=onceward_dot_api_dot_executor_dot_v1_dot_requests__pb2.DrawRunResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -907,6 +924,33 @@ class ExecutorService:
             '/onceward.api.executor.v1.ExecutorService/GetInvocation',
             onceward_dot_api_dot_executor_dot_v1_dot_tool__pb2.GetInvocationRequest.SerializeToString,
             onceward_dot_api_dot_executor_dot_v1_dot_tool__pb2.GetInvocationResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DrawRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onceward.api.executor.v1.ExecutorService/DrawRun',
+            onceward_dot_api_dot_executor_dot_v1_dot_requests__pb2.DrawRunRequest.SerializeToString,
+            onceward_dot_api_dot_executor_dot_v1_dot_requests__pb2.DrawRunResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -97,6 +97,8 @@ class ExecutorServiceStub:
     """
     GetInvocation: _grpc.UnaryUnaryMultiCallable[_tool_pb2.GetInvocationRequest, _tool_pb2.GetInvocationResponse]
     """Returns an invocation as it stands. It never causes a call to be sent."""
+    DrawRun: _grpc.UnaryUnaryMultiCallable[_requests_pb2.DrawRunRequest, _requests_pb2.DrawRunResponse]
+    """Draws the graph that a run follows. Any other run, or one not yet begun, fails with `no_graph`."""
 
 @_typing.type_check_only
 class ExecutorServiceAsyncStub(ExecutorServiceStub):
@@ -166,6 +168,8 @@ class ExecutorServiceAsyncStub(ExecutorServiceStub):
     """
     GetInvocation: _aio.UnaryUnaryMultiCallable[_tool_pb2.GetInvocationRequest, _tool_pb2.GetInvocationResponse]  # type: ignore[assignment]
     """Returns an invocation as it stands. It never causes a call to be sent."""
+    DrawRun: _aio.UnaryUnaryMultiCallable[_requests_pb2.DrawRunRequest, _requests_pb2.DrawRunResponse]  # type: ignore[assignment]
+    """Draws the graph that a run follows. Any other run, or one not yet begun, fails with `no_graph`."""
 
 class ExecutorServiceServicer(metaclass=_abc_1.ABCMeta):
     """The front door for runs.
@@ -346,5 +350,13 @@ class ExecutorServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_tool_pb2.GetInvocationResponse, _abc.Awaitable[_tool_pb2.GetInvocationResponse]]:
         """Returns an invocation as it stands. It never causes a call to be sent."""
+
+    @_abc_1.abstractmethod
+    def DrawRun(
+        self,
+        request: _requests_pb2.DrawRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_requests_pb2.DrawRunResponse, _abc.Awaitable[_requests_pb2.DrawRunResponse]]:
+        """Draws the graph that a run follows. Any other run, or one not yet begun, fails with `no_graph`."""
 
 def add_ExecutorServiceServicer_to_server(servicer: ExecutorServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

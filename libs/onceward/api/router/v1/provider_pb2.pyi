@@ -217,6 +217,48 @@ class GraphQuery(_message.Message):
 Global___GraphQuery: _TypeAlias = GraphQuery  # noqa: Y015
 
 @_typing.final
+class GraphNeeds(_message.Message):
+    """What a graph, with its subgraphs, asks of its host."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENTRIES_FIELD_NUMBER: _builtins.int
+    HANDLERS_FIELD_NUMBER: _builtins.int
+    AGENT_ACTIONS_FIELD_NUMBER: _builtins.int
+    GATE_FACTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def entries(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Its entry points."""
+
+    @_builtins.property
+    def handlers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The handlers of its host actions."""
+
+    @_builtins.property
+    def agent_actions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The ids of its agent actions."""
+
+    @_builtins.property
+    def gate_facts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The top-level facts that can satisfy one of its gates."""
+
+    def __init__(
+        self,
+        *,
+        entries: _abc.Iterable[_builtins.str] | None = ...,
+        handlers: _abc.Iterable[_builtins.str] | None = ...,
+        agent_actions: _abc.Iterable[_builtins.str] | None = ...,
+        gate_facts: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_actions", b"agent_actions", "entries", b"entries", "gate_facts", b"gate_facts", "handlers", b"handlers"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GraphNeeds: _TypeAlias = GraphNeeds  # noqa: Y015
+
+@_typing.final
 class SkillSummary(_message.Message):
     """A skill in a folder of Agent Skills."""
 

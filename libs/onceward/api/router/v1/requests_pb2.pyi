@@ -182,23 +182,27 @@ Global___InspectProviderResponse: _TypeAlias = InspectProviderResponse  # noqa: 
 
 @_typing.final
 class PinProviderRequest(_message.Message):
-    """Names a provider that a run is about to follow."""
+    """Names a graph that a run follows."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     PROVIDER_FIELD_NUMBER: _builtins.int
+    GRAPH_FIELD_NUMBER: _builtins.int
+    graph: _builtins.str
+    """The graph."""
     @_builtins.property
     def provider(self) -> _provider_pb2.ProviderRef:
-        """The provider."""
+        """Its provider."""
 
     def __init__(
         self,
         *,
         provider: _provider_pb2.ProviderRef | None = ...,
+        graph: _builtins.str | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["provider", b"provider"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["provider", b"provider"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["graph", b"graph", "provider", b"provider"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -211,18 +215,28 @@ class PinProviderResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     PROVIDER_FIELD_NUMBER: _builtins.int
+    NEEDS_FIELD_NUMBER: _builtins.int
+    COMMANDS_REFUSED_FIELD_NUMBER: _builtins.int
+    commands_refused: _builtins.str
+    """Why one of its commands or scripts may not run here, if any may not."""
     @_builtins.property
     def provider(self) -> _provider_pb2.ProviderSummary:
         """The version."""
+
+    @_builtins.property
+    def needs(self) -> _provider_pb2.GraphNeeds:
+        """What the graph asks of its host."""
 
     def __init__(
         self,
         *,
         provider: _provider_pb2.ProviderSummary | None = ...,
+        needs: _provider_pb2.GraphNeeds | None = ...,
+        commands_refused: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["provider", b"provider"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["needs", b"needs", "provider", b"provider"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["provider", b"provider"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commands_refused", b"commands_refused", "needs", b"needs", "provider", b"provider"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -320,6 +334,9 @@ class ExpandRouteResponse(_message.Message):
 
     ROUTE_FIELD_NUMBER: _builtins.int
     OUTDATED_KEYS_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    label: _builtins.str
+    """As in RouteSummary."""
     @_builtins.property
     def route(self) -> _route_pb2.Route:
         """The step."""
@@ -335,10 +352,11 @@ class ExpandRouteResponse(_message.Message):
         *,
         route: _route_pb2.Route | None = ...,
         outdated_keys: _abc.Iterable[_builtins.str] | None = ...,
+        label: _builtins.str | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["route", b"route"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["outdated_keys", b"outdated_keys", "route", b"route"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["label", b"label", "outdated_keys", b"outdated_keys", "route", b"route"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

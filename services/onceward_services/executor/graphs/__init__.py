@@ -1,0 +1,1 @@
+"""Workflow graphs and Agent Skills: the executor as the router's host."""
