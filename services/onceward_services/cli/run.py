@@ -63,7 +63,6 @@ def run(
     again = ["onceward", "run", *sys.argv[2:], *([] if run_id else ["--run-id", chosen])]
     if input == "-" or len(input) > _LONGEST_REPEATED or "\n" in input:
         again = ["onceward", "runs", "resume", chosen]
-    say(f"run {chosen}\nto resume: {redact(shlex.join(again))}")
 
     async def command() -> int:
         text = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if input == "-" else input
@@ -78,6 +77,7 @@ def run(
             variables=dict(map(_variable, var or ())),
         )
         async with AsyncClient(spec, user=user) as client:
+            say(f"run {chosen}\nto resume: {redact(shlex.join(again))}")
             started = await client.start(text.encode(errors="replace").decode(), **options)
             return await see_through(
                 client, started, as_json=as_json, silent_through=started.last_sequence

@@ -1,5 +1,6 @@
 """Definitions: the current ones that new runs get, and the pinned ones that runs keep."""
 
+import asyncio
 import json
 from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass
@@ -161,7 +162,7 @@ class Catalog:
         return await self._pin(tenant, definitions, {name})
 
     async def publish(self, tenant: str, name: str, spec: str) -> Definitions:
-        definitions = self._environment.read_published(spec)
+        definitions = await asyncio.to_thread(self._environment.read_published, spec)
         for other_name, other in (await self.latest(tenant)).sources.items():
             taken = (definitions.agents_by_id.keys() & other.agents_by_id.keys()) | (
                 definitions.workflows_by_id.keys() & other.workflows_by_id.keys()
