@@ -1,6 +1,7 @@
 """The tables of knowledge bases."""
 
 import json
+from collections.abc import Iterable
 
 import sqlalchemy as sa
 
@@ -25,8 +26,11 @@ bases = sa.Table(
 documents = sa.Table(
     "knowledge_documents",
     metadata,
-    column("base", sa.BigInteger, key=True),
-    column("id", Key, key=True),
+    # One column, so that a lookup by id fits only this index. Given a choice of two that begin with
+    # the base, PostgreSQL scans the whole base for as long as its statistics say that it is new.
+    column("key", Key, key=True),
+    column("base", sa.BigInteger),
+    column("id", sa.Text),
     column("sequence", sa.BigInteger),
     column("first_number", sa.BigInteger),
     column("passages", sa.Integer),
@@ -49,7 +53,7 @@ passages = sa.Table(
     column("number", sa.BigInteger, key=True),
     column("document", Key),
     column("text", sa.Text),
-    sa.Index("knowledge_passages_by_document", "base", "document"),
+    sa.Index("knowledge_passages_by_document", "document"),
 )
 
 keys = sa.Table(
@@ -60,6 +64,14 @@ keys = sa.Table(
 )
 
 present = documents.c.passages > 0
+
+
+def key_of(base: int, document_id: str) -> str:
+    return f"{base}/{document_id}"
+
+
+def among(keys: sa.ColumnElement[str], base: int, ids: Iterable[str]) -> sa.ColumnElement[bool]:
+    return keys.in_([key_of(base, document_id) for document_id in ids])
 
 
 def stored_users(users: Users) -> str | None:

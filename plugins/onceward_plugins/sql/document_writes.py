@@ -8,17 +8,17 @@ import sqlalchemy as sa
 
 from onceward.stores.documents import Prepared, Users
 from onceward_plugins.sql.document_tables import (
+    among,
     bases,
     documents,
+    key_of,
     passages,
     present,
     read_users,
     stored_users,
 )
 
-_ONE_DOCUMENT = documents.update().where(
-    documents.c.base == sa.bindparam("in_base"), documents.c.id == sa.bindparam("with_id"), present
-)
+_ONE_DOCUMENT = documents.update().where(documents.c.key == sa.bindparam("with_key"), present)
 _REMOVED = {
     "passages": 0,
     "size_bytes": 0,
@@ -47,7 +47,7 @@ def write(
 def remove(connection: sa.Connection, base: int, ids: Sequence[str]) -> list[str]:
     if (number := _reserve(connection, base, len(ids))) is None:
         return []
-    named = (documents.c.base == base, documents.c.id.in_(ids), present)
+    named = (among(documents.c.key, base, ids), present)
     found = sorted(connection.scalars(sa.select(documents.c.id).where(*named)))
     _delete_passages(connection, base, found)
     _amend(connection, base, number, dict.fromkeys(found, _REMOVED))
@@ -74,16 +74,18 @@ def _replace(
     new: Sequence[Prepared],
     audiences: Mapping[str, Users],
 ) -> None:
-    named = (documents.c.base == base, documents.c.id.in_([document.id for document in new]))
-    old = documents.delete().where(*named).returning(documents.c.id, documents.c.users)
+    named = among(documents.c.key, base, [document.id for document in new])
+    old = documents.delete().where(named).returning(documents.c.id, documents.c.users)
     kept = {name: read_users(users) for name, users in connection.execute(old)}
     _delete_passages(connection, base, list(kept))
 
     now = time.time()
     document_rows, passage_rows = [], []
     for document in new:
+        key = key_of(base, document.id)
         document_rows.append(
             {
+                "key": key,
                 "base": base,
                 "id": document.id,
                 "sequence": number,
@@ -100,9 +102,7 @@ def _replace(
             }
         )
         for text in document.passages:
-            passage_rows.append(
-                {"base": base, "number": number, "document": document.id, "text": text}
-            )
+            passage_rows.append({"base": base, "number": number, "document": key, "text": text})
             number += 1
     connection.execute(documents.insert(), document_rows)
     connection.execute(passages.insert(), passage_rows)
@@ -112,7 +112,7 @@ def _amend(
     connection: sa.Connection, base: int, number: int, changes: Mapping[str, Mapping[str, Any]]
 ) -> None:
     rows = [
-        {"in_base": base, "with_id": name, "sequence": sequence, "updated_at": time.time(), **new}
+        {"with_key": key_of(base, name), "sequence": sequence, "updated_at": time.time(), **new}
         for sequence, (name, new) in enumerate(changes.items(), number)
     ]
     if rows:
@@ -121,5 +121,4 @@ def _amend(
 
 def _delete_passages(connection: sa.Connection, base: int, ids: Sequence[str]) -> None:
     if ids:
-        of_them = (passages.c.base == base, passages.c.document.in_(ids))
-        connection.execute(passages.delete().where(*of_them))
+        connection.execute(passages.delete().where(among(passages.c.document, base, ids)))

@@ -13,8 +13,10 @@ from onceward.stores.documents import Base, Change, Passage, Prepared, Users, Ve
 from onceward_plugins.sql import document_writes
 from onceward_plugins.sql.database import Database, upsert
 from onceward_plugins.sql.document_tables import (
+    among,
     bases,
     documents,
+    key_of,
     keys,
     passages,
     present,
@@ -27,9 +29,7 @@ _BASES = (
     .where(bases.c.tenant == sa.bindparam("tenant"), bases.c.name.in_(sa.bindparam("names")))
     .order_by(bases.c.name)
 )
-_WITH_DOCUMENTS = passages.join(
-    documents, (documents.c.base == passages.c.base) & (documents.c.id == passages.c.document)
-)
+_WITH_DOCUMENTS = passages.join(documents, documents.c.key == passages.c.document)
 _PASSAGES = (
     sa.select(
         passages.c.number,
@@ -97,7 +97,7 @@ class SqlDocuments:
 
     async def versions(self, base: int, ids: Sequence[str]) -> dict[str, Version]:
         query = sa.select(*documents.c["id", "revision", "users", "embedded"]).where(
-            documents.c.base == base, documents.c.id.in_(ids), present
+            among(documents.c.key, base, ids), present
         )
         return {
             name: Version(revision, read_users(users), embedded)
@@ -138,7 +138,7 @@ class SqlDocuments:
         query = (
             sa.select(documents.c.title, documents.c.users, passages.c.text, passages.c.number)
             .select_from(_WITH_DOCUMENTS)
-            .where(documents.c.base == base, documents.c.id == document_id)
+            .where(documents.c.key == key_of(base, document_id))
         )
         if not (rows := await self._database.rows(query)):
             return None
@@ -150,11 +150,12 @@ class SqlDocuments:
         )
 
     async def listing(self, base: int, after: str, limit: int) -> list[DocumentInfo]:
+        # `0` is the character after the `/` in a key.
         shown = ("id", "title", "revision", "size_bytes", "passages", "users", "updated_at")
         query = (
             sa.select(*documents.c[shown])
-            .where(documents.c.base == base, documents.c.id > after, present)
-            .order_by(documents.c.id)
+            .where(documents.c.key > key_of(base, after), documents.c.key < f"{base}0", present)
+            .order_by(documents.c.key)
             .limit(limit)
         )
         return [

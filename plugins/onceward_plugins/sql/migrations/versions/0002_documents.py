@@ -24,8 +24,9 @@ def upgrade() -> None:
     op.create_index("knowledge_bases_by_name", "knowledge_bases", ["tenant", "name"], unique=True)
     op.create_table(
         "knowledge_documents",
+        sa.Column("key", Key, nullable=False),
         sa.Column("base", sa.BigInteger, nullable=False),
-        sa.Column("id", Key, nullable=False),
+        sa.Column("id", sa.Text, nullable=False),
         sa.Column("sequence", sa.BigInteger, nullable=False),
         sa.Column("first_number", sa.BigInteger, nullable=False),
         sa.Column("passages", sa.Integer, nullable=False),
@@ -37,7 +38,7 @@ def upgrade() -> None:
         sa.Column("updated_at", sa.Double, nullable=False),
         sa.Column("terms", sa.LargeBinary, nullable=False),
         sa.Column("vectors", sa.LargeBinary),
-        sa.PrimaryKeyConstraint("base", "id"),
+        sa.PrimaryKeyConstraint("key"),
     )
     op.create_index("knowledge_changes", "knowledge_documents", ["base", "sequence", "passages"])
     op.create_table(
@@ -48,7 +49,7 @@ def upgrade() -> None:
         sa.Column("text", sa.Text, nullable=False),
         sa.PrimaryKeyConstraint("base", "number"),
     )
-    op.create_index("knowledge_passages_by_document", "knowledge_passages", ["base", "document"])
+    op.create_index("knowledge_passages_by_document", "knowledge_passages", ["document"])
     op.create_table(
         "knowledge_keys",
         sa.Column("name", Key, nullable=False),
