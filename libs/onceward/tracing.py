@@ -11,5 +11,5 @@ _FORM = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}"
 
 def adopt(traceparent: str) -> None:
     """Has the current task work for a span of another process. A malformed one is ignored."""
-    if _FORM.fullmatch(traceparent):
+    if traceparent and _FORM.fullmatch(traceparent):
         TRACEPARENT.set(traceparent)

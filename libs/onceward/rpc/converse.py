@@ -4,6 +4,7 @@ import asyncio
 import itertools
 from collections.abc import AsyncIterator
 from contextlib import aclosing
+from contextvars import Context
 from typing import NamedTuple
 
 from onceward.api.provider.v1.completion_pb2 import Completion
@@ -45,7 +46,8 @@ class Stream:
         self._unsent: dict[int, tuple[Prompt, int]] = {}
         self._closed: list[int] = []
         self._changed = asyncio.Event()
-        self.task = asyncio.create_task(self._run(transport))
+        # It outlives the call that opened it, and is no part of that call's trace.
+        self.task = asyncio.create_task(self._run(transport), context=Context())
 
     def join(self) -> int:
         number = next(self._numbers)

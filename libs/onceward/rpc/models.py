@@ -13,6 +13,7 @@ from onceward.errors import ModelError, OncewardError, Unavailable
 from onceward.eventloop import stop
 from onceward.rpc.converse import NotSent, Stream
 from onceward.rpc.remote import RemoteTransport
+from onceward.tracing import TRACEPARENT
 
 T = TypeVar("T")
 
@@ -126,7 +127,7 @@ class _RemoteConversation:
             self._stream = self._choose()
             self._number = self._stream.join()
             prompt = Prompt(conversation=self._number, setup=self._setup, messages=history)
-        self._sent = len(history)
+        self._sent, prompt.traceparent = len(history), TRACEPARENT.get()
         return self._stream.call(prompt, on_delta)
 
 

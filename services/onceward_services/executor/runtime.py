@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,11 @@ if TYPE_CHECKING:
     from onceward_services.executor.cluster.courier import Courier
     from onceward_services.executor.cluster.hub import Hub
     from onceward_services.executor.environment import Environment
+    from onceward_services.executor.quotas import Quotas
+    from onceward_services.executor.runs.held import HeldRun
+
+Observer = Callable[["HeldRun"], object]
+"""Makes a fold that sees the events which this executor commits while it holds that run."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,5 +37,7 @@ class Runtime:
     catalog: Catalog
     hub: Hub
     courier: Courier
+    quotas: Quotas | None = None
+    observers: Sequence[Observer] = ()
     stragglers: dict[tuple[str, str], asyncio.Task[None]] = field(default_factory=dict)
     """Calls, by run key and slot, that were given up on and are still going."""

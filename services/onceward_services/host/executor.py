@@ -18,6 +18,7 @@ from onceward_services.executor.runtime import Runtime
 from onceward_services.executor.service import Executor
 from onceward_services.host.environment import environment
 from onceward_services.host.host import Host
+from onceward_services.host.observing import observers, report_load, start_quotas
 from onceward_services.host.provider import models
 
 _SQL, _REDIS = "sql", "redis"
@@ -43,6 +44,7 @@ async def start(host: Host) -> Executor:
             yield opened.leases
 
     place = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(4)}"
+    quotas = await start_quotas(host)
     runtime = Runtime(
         holder=f"{_REDIS if settings.redis_url else _SQL}:{place}",
         settings=settings,
@@ -53,6 +55,8 @@ async def start(host: Host) -> Executor:
         catalog=Catalog(configured, store.definitions),
         hub=Hub(),
         courier=Courier(store.journal),
+        quotas=quotas,
+        observers=await observers(host, quotas),
     )
     worker = Worker(
         runtime,
@@ -62,5 +66,6 @@ async def start(host: Host) -> Executor:
         heartbeat=Heartbeat(own_leases, runtime.holder, settings.lease_ttl),
         embedded=not host.is_server,
     )
+    await report_load(host, worker)
     await worker.start()
     return Executor(runtime, worker)

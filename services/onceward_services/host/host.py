@@ -16,6 +16,7 @@ from onceward.identity import DEFAULT, local_identity, service_identity
 from onceward.plugins import Plugins
 from onceward.rpc.transport import Transport
 from onceward.stores.store import Store
+from onceward_services.host import telemetry
 from onceward_services.host.audit import audited
 from onceward_services.host.local import LocalTransport
 from onceward_services.host.methods import Method, bind
@@ -115,13 +116,19 @@ class Host:
     async def core(self, service: str) -> Any:
         async def start() -> Any:
             core = await import_module(f"{__package__}.{service}").start(self)
-            for method in bind(service, core):
-                self._methods[method.response] = (
-                    audited(method, self.store) if method.audited else method
-                )
+            self._methods |= {m.response: await self._observed(m) for m in bind(service, core)}
             return core
 
         return await self.once(service, start)
+
+    async def _observed(self, method: Method) -> Method:
+        if method.audited:
+            method = audited(method, self.store)
+        if spans := await telemetry.spans(self):
+            from onceward_services.host.telemetry.serving import traced
+
+            method = traced(method, spans)
+        return method
 
     async def methods(self, service: str) -> list[Method]:
         return [self._methods[each.response] for each in bind(service, await self.core(service))]

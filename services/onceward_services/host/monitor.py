@@ -3,6 +3,7 @@
 from aiohttp import web
 
 from onceward.jsonform import to_json
+from onceward_services.host import telemetry
 from onceward_services.host.health import readiness
 from onceward_services.host.host import Host
 from onceward_services.host.server import check_listen_address
@@ -26,6 +27,13 @@ async def start_monitor(host: Host, listen: str) -> str:
 
     app = web.Application()
     app.add_routes([web.get("/health/live", live), web.get("/health/ready", ready)])
+    if metrics := await telemetry.metrics(host):
+
+        async def scrape(_: web.Request) -> web.Response:
+            headers = {"Content-Type": metrics.content_type}
+            return web.Response(body=await metrics.scrape(), headers=headers)
+
+        app.add_routes([web.get("/metrics", scrape)])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     host.stack.push_async_callback(runner.cleanup)

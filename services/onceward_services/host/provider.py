@@ -1,9 +1,11 @@
 """Wires up the provider service, and the way to it."""
 
+from functools import partial
 from pathlib import Path
 
 from onceward.drivers import Models
 from onceward.spec.document import Spec
+from onceward_services.host import telemetry
 from onceward_services.host.host import Host
 from onceward_services.host.specs import LoadedSpec, loaded_spec
 from onceward_services.provider.catalog import Catalog
@@ -12,7 +14,12 @@ from onceward_services.provider.core import ProviderCore
 
 
 async def start(host: Host) -> ProviderCore:
-    return ProviderCore(await _catalog(host, await loaded_spec(host)), host.draining)
+    catalog = await _catalog(host, await loaded_spec(host))
+    if spans := await telemetry.spans(host):
+        from onceward_services.host.telemetry.serving import TracedConversation
+
+        return ProviderCore(catalog, host.draining, partial(TracedConversation, spans))
+    return ProviderCore(catalog, host.draining)
 
 
 async def model_checks(host: Host, loaded: LoadedSpec) -> ModelChecks | None:

@@ -14,6 +14,7 @@ from grpc_reflection.v1alpha import reflection
 from onceward.errors import FailedPrecondition, InvalidArgument
 from onceward.rpc.tls import server_credentials
 from onceward.rpc.wire import SIZE_OPTIONS
+from onceward_services.host import telemetry
 from onceward_services.host.health import readiness
 from onceward_services.host.host import Host, apis_of
 from onceward_services.host.methods import contract
@@ -37,7 +38,8 @@ async def serve(
     host: Host, services: Sequence[str], listen: str, on_ready: Callable[[str], None]
 ) -> None:
     """Serves until `host.draining` is set. `on_ready` gets the address, with the port it chose."""
-    servicer = Servicer(await tokens(host))
+    metrics = await telemetry.metrics(host)
+    servicer = Servicer(await tokens(host), metrics.request_ended if metrics else None)
     check_listen_address(listen, protected=await servicer.tokens.required())
     # A client that is asked to reconnect looks the name up again, and so finds new replicas.
     # Calls under way stay on the old connection until they end.

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing
 from typing import Any, NoReturn
 
@@ -19,8 +19,10 @@ log = logging.getLogger("onceward.server")
 
 
 class Servicer:
-    def __init__(self, tokens: Tokens) -> None:
+    def __init__(self, tokens: Tokens, on_ended: Callable[[str, str, float], None] | None) -> None:
+        """`on_ended` is told each request's method, outcome and seconds."""
         self.tokens = tokens
+        self._on_ended = on_ended
 
     def handlers(self, service: str, methods: Sequence[Method]) -> grpc.GenericRpcHandler:
         return grpc.method_handlers_generic_handler(
@@ -31,24 +33,27 @@ class Servicer:
         tokens = self.tokens
 
         async def single(request: Any, context: Any) -> Any:
+            began = time.monotonic()
             try:
-                return await method.invoke(await tokens.caller(_headers(context)), request)
+                response = await method.invoke(await tokens.caller(_headers(context)), request)
             except Exception as error:
-                await _abort(context, method, error)
+                await self._abort(context, method, error, began)
+            self._ended(method, "ok", began)
+            return response
 
         async def streaming(request: Any, context: Any) -> AsyncIterator[Any]:
+            began = checked = time.monotonic()
             try:
-                headers, checked = _headers(context), time.monotonic()
-                async with aclosing(
-                    method.invoke(await tokens.caller(headers), request)
-                ) as replies:
+                caller = await tokens.caller(headers := _headers(context))
+                async with aclosing(method.invoke(caller, request)) as replies:
                     async for reply in replies:
                         if time.monotonic() > checked + TRUST_SECONDS:
                             await tokens.holder(headers)
                             checked = time.monotonic()
                         yield reply
             except Exception as error:
-                await _abort(context, method, error)
+                await self._abort(context, method, error, began)
+            self._ended(method, "ok", began)
 
         shape = "_".join(
             "stream" if s else "unary" for s in (method.streams_requests, method.streams_responses)
@@ -59,17 +64,23 @@ class Servicer:
             method.response.SerializeToString,
         )
 
+    def _ended(self, method: Method, outcome: str, began: float) -> None:
+        if self._on_ended:
+            self._on_ended(method.name, outcome, time.monotonic() - began)
+
+    async def _abort(
+        self, context: Any, method: Method, error: Exception, began: float
+    ) -> NoReturn:
+        if not isinstance(error, OncewardError):
+            log.error("%s failed", method.name, exc_info=error)
+            message = f"{method.name} failed. The server's log has the cause."
+            error = OncewardError("internal", message)
+        self._ended(method, error.kind, began)
+        await context.abort(*error_trailers(error))
+        raise AssertionError("abort() always raises")
+
 
 def _headers(context: Any) -> dict[str, str]:
     headers = dict(context.invocation_metadata())
-    if traceparent := headers.get("traceparent"):
-        tracing.adopt(traceparent)
+    tracing.adopt(headers.get("traceparent", ""))
     return headers
-
-
-async def _abort(context: Any, method: Method, error: Exception) -> NoReturn:
-    if not isinstance(error, OncewardError):
-        log.error("%s failed", method.name, exc_info=error)
-        error = OncewardError("internal", f"{method.name} failed. The server's log has the cause.")
-    await context.abort(*error_trailers(error))
-    raise AssertionError("abort() always raises")

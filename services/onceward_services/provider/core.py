@@ -1,7 +1,7 @@
 """The provider service. It is also the `Models` of an executor in the same process."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from functools import lru_cache, partial
 
 from onceward.api.common.v1.identity_pb2 import Identity
@@ -28,7 +28,13 @@ from onceward_services.provider.routes import Route, candidates, info_of, route_
 
 
 class ProviderCore:
-    def __init__(self, catalog: Catalog, draining: asyncio.Event) -> None:
+    def __init__(
+        self,
+        catalog: Catalog,
+        draining: asyncio.Event,
+        observed: Callable[[Conversation], Conversation] = lambda conversation: conversation,
+    ) -> None:
+        self._observed = observed
         self._catalog = catalog
         self._draining = draining
         # By the setup's bytes. A failure is not kept, so a key that is set later is found.
@@ -39,7 +45,9 @@ class ProviderCore:
         return self._info(setup.SerializeToString())
 
     def open(self, setup: ModelSetup) -> Conversation:
-        return ResilientConversation(partial(self._routes, setup.SerializeToString()))
+        return self._observed(
+            ResilientConversation(partial(self._routes, setup.SerializeToString()))
+        )
 
     async def describe_model(
         self, caller: Identity, request: DescribeModelRequest

@@ -7,6 +7,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
 
+from onceward import tracing
 from onceward.api.common.v1.error_pb2 import Error
 from onceward.api.provider.v1.message_pb2 import Message
 from onceward.api.provider.v1.service_pb2 import ConverseRequest, Progress, Prompt
@@ -57,14 +58,15 @@ class Exchange:
             )
         # Copied, since a part of a message keeps all of it in memory, with other conversations.
         held.history += [deepcopy(message) for message in prompt.messages]
-        held.call = asyncio.create_task(self._call(number, held))
+        held.call = asyncio.create_task(self._call(number, held, prompt.traceparent))
 
     async def close(self) -> None:
         await stop(*[held.call for held in self._held.values() if held.call])
         for held in self._held.values():
             held.conversation.close()
 
-    async def _call(self, number: int, held: _Held) -> None:
+    async def _call(self, number: int, held: _Held, traceparent: str) -> None:
+        tracing.adopt(traceparent)
         on_delta = partial(self.outbox.add_delta, number)
         try:
             completion = await held.conversation.complete(held.history, on_delta)

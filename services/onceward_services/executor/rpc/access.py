@@ -5,7 +5,6 @@ import re
 from onceward.api.common.v1.identity_pb2 import ROLE_APPROVER, Identity
 from onceward.api.executor.v1.run_pb2 import Run
 from onceward.errors import InvalidArgument, NotFound
-from onceward.identity import check_name as check_name
 from onceward.identity import has_role
 from onceward.ids import uuid7
 from onceward.stores.keys import run_key

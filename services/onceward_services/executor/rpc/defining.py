@@ -3,8 +3,8 @@
 from onceward.api.common.v1.identity_pb2 import Identity
 from onceward.api.executor.v1 import requests_pb2 as api
 from onceward.errors import InvalidArgument
+from onceward.identity import check_name
 from onceward_services.executor.catalog import targets_of
-from onceward_services.executor.rpc.access import check_name
 from onceward_services.executor.rpc.base import Methods
 
 

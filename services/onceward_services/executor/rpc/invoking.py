@@ -8,14 +8,14 @@ from onceward.api.executor.v1.requests_pb2 import WaitRunRequest
 from onceward.api.executor.v1.run_pb2 import Run, Target
 from onceward.api.provider.v1.message_pb2 import ToolCall
 from onceward.errors import FailedPrecondition, InvalidArgument, NotFound, suggestion
-from onceward.identity import has_role
+from onceward.identity import check_name, has_role
 from onceward.limits import MAX_ENVELOPE_BYTES, MAX_PAGE_BYTES, MAX_PAGE_SIZE
 from onceward.paging import page_size, page_token, read_page_token
 from onceward.spec.agents import AgentSpec
 from onceward.stores.keys import run_key
 from onceward.tools.discovery import not_found
 from onceward_services.executor.calls.arguments import read_arguments, too_large
-from onceward_services.executor.rpc.access import check_name, new_run_id
+from onceward_services.executor.rpc.access import new_run_id
 from onceward_services.executor.rpc.starting import Starting, request_digest
 from onceward_services.executor.rpc.watching import Watching
 from onceward_services.executor.runs.state import RunState

@@ -1,5 +1,7 @@
 """Starting runs."""
 
+from contextlib import nullcontext
+
 from onceward.api.common.v1.identity_pb2 import ROLE_CALLER, Identity
 from onceward.api.executor.v1 import requests_pb2 as api
 from onceward.api.executor.v1 import run_pb2
@@ -9,6 +11,7 @@ from onceward.api.executor.v1.waiting_pb2 import WAITING_KIND_INCOMPATIBLE
 from onceward.budgets import AMOUNTS
 from onceward.clock import seconds_of
 from onceward.errors import Conflict, InvalidArgument, OncewardError, Unavailable
+from onceward.identity import check_name
 from onceward.ids import sha256
 from onceward.jsonform import enum_value, parse_json
 from onceward.limits import MAX_INPUT_BYTES, MAX_PAGE_SIZE
@@ -17,7 +20,7 @@ from onceward.spec.setup import model_setup
 from onceward.stores.keys import run_key
 from onceward_services.executor.catalog import Pinned
 from onceward_services.executor.programs import agents_under
-from onceward_services.executor.rpc.access import check_name, new_run_id
+from onceward_services.executor.rpc.access import new_run_id
 from onceward_services.executor.rpc.base import Methods
 from onceward_services.executor.runs.sessions import session_key
 from onceward_services.executor.runs.state import RunState
@@ -78,8 +81,10 @@ class Starting(Methods):
         self, journal: list[Event], *, session: str | None = None, only_if_idle: bool = False
     ) -> Run | None:
         """Returns None if the id is taken."""
-        if not await self.worker.create(journal, session=session, only_if_idle=only_if_idle):
-            return None
+        quotas, tenant = self.runtime.quotas, journal[0].run_started.caller.tenant
+        async with quotas.admitting(tenant) if quotas else nullcontext():
+            if not await self.worker.create(journal, session=session, only_if_idle=only_if_idle):
+                return None
         state = RunState.of(journal)
         return describe(
             state, run_pb2.RUN_STATUS_RUNNING if state.held else run_pb2.RUN_STATUS_QUEUED

@@ -43,6 +43,8 @@ async def reserve(run: HeldRun, budget: Budget, more: Spend, *, for_children: bo
     one budget, the store keeps their totals and decides between them.
     """
     state = run.state
+    if run.runtime.quotas and more.steps:
+        run.runtime.quotas.require_funds(run.started.caller.tenant)
     if not (budget.ByteSize() or run.started.lineage.allowances):
         return
     shared = _inherited(run)

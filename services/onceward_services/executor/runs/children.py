@@ -15,6 +15,7 @@ from onceward.errors import OncewardError
 from onceward.spec.agents import ToolUse
 from onceward.stores.journal import NewRun
 from onceward.stores.keys import CHILD, run_key
+from onceward.tracing import TRACEPARENT
 from onceward_services.executor.runs import sessions
 from onceward_services.executor.runs.budget import is_shareable
 from onceward_services.executor.runs.held import HeldRun
@@ -32,6 +33,7 @@ def new_run(journal: Sequence[Event], holder: str | None = None) -> NewRun:
         if not event.HasField("time"):
             event.time.CopyFrom(now)
     started = journal[0].run_started
+    started.traceparent = TRACEPARENT.get()
     summary = summarise(describe(RunState.of(journal), RUN_STATUS_QUEUED))
     tenant = started.caller.tenant
     return NewRun(run_key(tenant, started.run_id), tenant, summary, journal, holder)

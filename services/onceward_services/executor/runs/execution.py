@@ -43,6 +43,7 @@ class Execution:
         self.run.follow(self.program.folds if self.program else ())
         for event in events:
             self.run.apply(event)
+        self.run.observe()
         self._prepared = False
 
     async def claim(self) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextvars import Context
 from functools import partial
 from math import inf
 from typing import TypeVar
@@ -47,10 +48,13 @@ class HeldRun:
         """Raised by a piece of work, for the loop to deal with."""
         self.staged: list[Event] = []
         self._changes: Changes | None = None
+        self.contexts: dict[str, Context] = {}
+        """What queued work should run in, by name, where a trace has a span for it."""
         self._queued: list[Work] = []
         self._woken = False
         self._sleep: asyncio.Future[None] | None = None
         self.take(hold)
+        self.observe()
 
     def take(self, hold: Hold) -> None:
         self.hold = hold
@@ -58,6 +62,10 @@ class HeldRun:
         self.expects_mail = False
         self.policy_revision = 0
         self.lost = False
+
+    def observe(self) -> None:
+        """Has the runtime's observers begin from the state as it is now."""
+        self._observers = [make(self) for make in self.runtime.observers]
 
     @property
     def changes(self) -> Changes:
@@ -149,6 +157,16 @@ class HeldRun:
         self.runtime.hub.committed(self.key, events, finished)
         if changes:
             self.runtime.courier.committed(self.key, changes)
+        if self._observers:
+            self._tell_observers(events)
+
+    def _tell_observers(self, events: list[Event]) -> None:
+        rules = rules_of(*map(type, self._observers))
+        for event in events:
+            try:
+                fold(rules, self._observers, event)
+            except Exception:  # The events are committed, whatever an observer makes of them.
+                log.exception("An observer of run %s failed", self.started.run_id)
 
     def queue(self, work: Work) -> None:
         """Has work start after the next commit, which must hold its intent."""
@@ -158,7 +176,9 @@ class HeldRun:
     def launch(self) -> None:
         assert not self.lost
         for work in self._queued:
-            work.task = asyncio.create_task(work.perform())
+            work.task = asyncio.create_task(
+                work.perform(), context=self.contexts.pop(work.name, None)
+            )
             work.task.add_done_callback(partial(self._work_ended, work))
         self._queued.clear()
 

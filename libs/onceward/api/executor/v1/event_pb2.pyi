@@ -307,6 +307,7 @@ class RunStarted(_message.Message):
     FORKED_FROM_FIELD_NUMBER: _builtins.int
     SPEC_PATH_FIELD_NUMBER: _builtins.int
     KNOWLEDGE_DELIVERY_FIELD_NUMBER: _builtins.int
+    TRACEPARENT_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """Its id."""
     definition_digest: _builtins.str
@@ -325,6 +326,8 @@ class RunStarted(_message.Message):
     """For an embedded run, the file that it was started from, so that it can be resumed by id."""
     knowledge_delivery: _delivery_pb2.Delivery.ValueType
     """The client's choice, which children inherit."""
+    traceparent: _builtins.str
+    """The W3C trace context that it was started in, if any."""
     @_builtins.property
     def caller(self) -> _identity_pb2.Identity:
         """Who it acts for."""
@@ -367,10 +370,11 @@ class RunStarted(_message.Message):
         forked_from: _builtins.str | None = ...,
         spec_path: _builtins.str | None = ...,
         knowledge_delivery: _delivery_pb2.Delivery.ValueType | None = ...,
+        traceparent: _builtins.str | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "caller", b"caller", "input", b"input", "lineage", b"lineage", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "caller", b"caller", "definition_digest", b"definition_digest", "forked_from", b"forked_from", "if_busy", b"if_busy", "input", b"input", "knowledge_delivery", b"knowledge_delivery", "lineage", b"lineage", "request_digest", b"request_digest", "run_id", b"run_id", "session_id", b"session_id", "spec_path", b"spec_path", "target", b"target", "unsettled", b"unsettled", "variables", b"variables"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "caller", b"caller", "definition_digest", b"definition_digest", "forked_from", b"forked_from", "if_busy", b"if_busy", "input", b"input", "knowledge_delivery", b"knowledge_delivery", "lineage", b"lineage", "request_digest", b"request_digest", "run_id", b"run_id", "session_id", b"session_id", "spec_path", b"spec_path", "target", b"target", "traceparent", b"traceparent", "unsettled", b"unsettled", "variables", b"variables"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -170,8 +170,11 @@ class Prompt(_message.Message):
     CONVERSATION_FIELD_NUMBER: _builtins.int
     SETUP_FIELD_NUMBER: _builtins.int
     MESSAGES_FIELD_NUMBER: _builtins.int
+    TRACEPARENT_FIELD_NUMBER: _builtins.int
     conversation: _builtins.int
     """Chosen by the client, and never reused on a stream."""
+    traceparent: _builtins.str
+    """The W3C trace context of this call, if any. The stream's headers cannot carry it."""
     @_builtins.property
     def setup(self) -> _completion_pb2.ModelSetup:
         """Only on the first prompt of a conversation."""
@@ -186,10 +189,11 @@ class Prompt(_message.Message):
         conversation: _builtins.int | None = ...,
         setup: _completion_pb2.ModelSetup | None = ...,
         messages: _abc.Iterable[_message_pb2.Message] | None = ...,
+        traceparent: _builtins.str | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["setup", b"setup"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation", "messages", b"messages", "setup", b"setup"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation", "messages", b"messages", "setup", b"setup", "traceparent", b"traceparent"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,1 @@
+"""What `onceward doctor` checks."""

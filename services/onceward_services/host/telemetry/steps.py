@@ -1,0 +1,89 @@
+"""Turns a run's committed events into model calls and tool calls that begin and end."""
+
+from abc import ABC, abstractmethod
+
+from onceward.api.executor.v1 import call_pb2
+from onceward.api.executor.v1 import event_pb2 as events
+from onceward.api.executor.v1.event_pb2 import Event
+from onceward.api.provider.v1.completion_pb2 import Completion
+from onceward.api.provider.v1.message_pb2 import ToolCall
+from onceward.jsonform import short_name
+from onceward.messages import calls_of
+from onceward_services.executor.agents.asking import MODEL
+from onceward_services.executor.runs.held import HeldRun
+
+_OUTCOMES = {n: short_name(call_pb2.CallStatus.DESCRIPTOR, n) for n in call_pb2.CallStatus.values()}
+
+
+class Steps(ABC):
+    """A step is named as its work is. One that an earlier holder began is timed from then."""
+
+    def __init__(self, run: HeldRun) -> None:
+        state = run.state
+        self._requests = {slot: call.request for slot, call in state.open_calls.items()}
+        self._began = {
+            slot: call.propose_time.ToNanoseconds()
+            for slot, call in state.open_calls.items()
+            if call.status == call_pb2.CALL_STATUS_DISPATCHING
+        }
+        if state.request:
+            self._began[MODEL] = nanoseconds(state.request)
+
+    def step_began(self, name: str, time: int) -> None:  # noqa: B027
+        """The work has yet to start."""
+
+    @abstractmethod
+    def model_ended(self, began: int, ended: int, completion: Completion, error: str) -> None: ...
+
+    @abstractmethod
+    def tool_ended(
+        self, slot: str, request: ToolCall, began: int, ended: int, outcome: str, result: str
+    ) -> None:
+        """Only for an attempt that was sent, so the tool's name is one of the operator's."""
+
+    def on_model_requested(self, _: events.ModelRequested, event: Event) -> None:
+        self._begin(MODEL, event)
+
+    def on_model_replied(self, replied: events.ModelReplied, event: Event) -> None:
+        calls = enumerate(calls_of(replied.completion.message))
+        self._requests |= {f"{replied.turn}.{position}": call for position, call in calls}
+        self._end_model(event, replied.completion)
+
+    def on_history_compacted(self, compacted: events.HistoryCompacted, event: Event) -> None:
+        self._end_model(event, compacted.summary)
+
+    def on_model_failed(self, failed: events.ModelFailed, event: Event) -> None:
+        self._end_model(event, Completion(), failed.error.kind)
+
+    def on_call_proposed(self, proposed: events.CallProposed, _: Event) -> None:
+        self._requests[proposed.slot] = proposed.request
+
+    def on_call_dispatched(self, dispatched: events.CallDispatched, event: Event) -> None:
+        self._begin(dispatched.slot, event)
+
+    def on_call_deferred(self, deferred: events.CallDeferred, _: Event) -> None:
+        self._began.pop(deferred.slot, None)
+
+    def on_call_lost(self, lost: events.CallLost, event: Event) -> None:
+        self._end_tool(lost.slot, event, "unknown", "")
+
+    def on_call_finished(self, finished: events.CallFinished, event: Event) -> None:
+        self._end_tool(finished.slot, event, _OUTCOMES[finished.status], finished.result.text)
+        self._requests.pop(finished.slot, None)
+
+    def _begin(self, name: str, event: Event) -> None:
+        self._began[name] = began = nanoseconds(event)
+        self.step_began(name, began)
+
+    def _end_model(self, event: Event, completion: Completion, error: str = "") -> None:
+        if began := self._began.pop(MODEL, None):
+            self.model_ended(began, nanoseconds(event), completion, error)
+
+    def _end_tool(self, slot: str, event: Event, outcome: str, result: str) -> None:
+        if began := self._began.pop(slot, None):
+            self.tool_ended(slot, self._requests[slot], began, nanoseconds(event), outcome, result)
+
+
+def nanoseconds(event: Event) -> int:
+    time = event.time
+    return time.seconds * 1_000_000_000 + time.nanos
