@@ -30,7 +30,8 @@ async def timed(request):
 
 
 def spread(times):
-    return f"median {statistics.median(times):.1f} ms, p99 {statistics.quantiles(times, n=100)[98]:.1f} ms"
+    p99 = statistics.quantiles(times, n=100)[98]
+    return f"median {statistics.median(times):.1f} ms, p99 {p99:.1f} ms"
 
 
 async def measure(address, embedder, count):
@@ -47,10 +48,16 @@ async def measure(address, embedder, count):
                 times.append(took)
             recall = (f"recall@{k} {sum(rank < k for rank in ranks) / count:.2f}" for k in (1, 8))
             print(f"{kind}: {', '.join(recall)}, {spread(times)}")
-        for tool, size, calls in [("note", 10, 200), ("limited_note", 10, 200), ("note", 500_000, 20)]:
+        for tool, size, calls in [
+            ("note", 10, 200),
+            ("limited_note", 10, 200),
+            ("note", 500_000, 20),
+        ]:
             arguments = {"text": "é" * size}
             times = [(await timed(client.tools.invoke(tool, arguments)))[1] for _ in range(calls)]
-            print(f"invoke {tool} with {2 * size:,} bytes: median {statistics.median(times):.1f} ms")
+            print(
+                f"invoke {tool} with {2 * size:,} bytes: median {statistics.median(times):.1f} ms"
+            )
 
 
 def main():

@@ -15,7 +15,8 @@ validate: verify the; tag: label the; count: tally each
 THINGS = """
 invoice: bill; customer: client; supplier: vendor; employee: staff member; warehouse: depot;
 shipment: delivery; refund: reimbursement; coupon: discount voucher; product: merchandise item;
-order: purchase; contract: legal agreement; meeting: appointment; vehicle: car; ticket: support case;
+order: purchase; contract: legal agreement; meeting: appointment; vehicle: car;
+ticket: support case;
 salary: wage; vacation: time off; applicant: job candidate; lead: sales prospect; quote: estimate;
 budget: spending plan; expense: cost claim; receipt: proof of payment; subscription: membership;
 password: login secret; photo: picture; video: movie clip; song: music track; article: blog post;
