@@ -30,3 +30,28 @@ def test_list_and_show_explain_a_spec_that_is_not_right_yet(tmp_path, monkeypatc
 
     write("spec.yaml", spec.replace("api.json", "gone.json"))
     assert command("tools", "list", "spec.yaml").exit_code == 2
+
+
+def test_a_run_names_a_discovered_tool_and_hides_what_is_sensitive(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code = """
+        from dataclasses import replace
+        from onceward import tool
+
+        def pay(card: str): ...
+
+        pay = replace(tool(pay).as_tool(), sensitive=True)
+    """
+    write("tools.py", code)
+    spec = """
+        providers:
+          script:
+            driver: scripted
+            replies:
+              - tool_calls: [{name: call_tool, arguments: {name: pay, arguments: {card: secret}}}]
+              - Paid.
+        tool_sources: [{type: python, path: tools.py}]
+        agents: [{id: clerk, provider: script, model: any, discover: "*"}]
+    """
+    told = command("run", write("spec.yaml", spec), "Pay.").stderr
+    assert '→ pay {"card":"[hidden]"}' in told
