@@ -1,0 +1,89 @@
+"""Runs each page's fenced blocks in order, in one shell in an empty folder.
+
+| Info string | What happens |
+|---|---|
+| `title="FILE"` | The block is written to that file |
+| `sh`, `python` | It is run, and must succeed, or exit as `exit=N` says |
+| `needs="..."` | It needs something outside, and is not run |
+| `yaml` | It must parse |
+"""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from textwrap import dedent
+
+import pytest
+
+from onceward.yamlfile import parse_yaml
+from tests.support.processes import ROOT, clean_environment
+
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/README.md")])
+FENCE = re.compile(r"^( *)(`{3,})(\w*)([^\n]*)\n(.*?)^\1\2$", re.MULTILINE | re.DOTALL)
+LINK = re.compile(r"\]\((?!https?:)([^)#\s]*)(?:#([^)\s]*))?\)")
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+def steps(text):
+    for block in FENCE.finditer(text):
+        language, body = block[3], dedent(block[5])
+        options = dict(option.split("=", 1) for option in shlex.split(block[4]))
+        if "needs" in options:
+            continue
+        if name := options.get("title"):
+            step = f'mkdir -p "$(dirname {name})"; printf %s {shlex.quote(body)} > {name}'
+        elif language in ("sh", "python"):
+            step = (
+                body
+                if language == "sh"
+                else f"printf %s {shlex.quote(body)} > .example.py; python .example.py"
+            )
+        else:
+            if language == "yaml":
+                parse_yaml(body, merge_keys=True)
+            continue
+        if "exit" in options:
+            step = f"set +e; (set -e\n{step}\n); code=$?; set -e; test $code = {options['exit']}"
+        yield f"echo '--- the block on line {text.count(chr(10), 0, block.start()) + 1}'\n{step}"
+
+
+@each_page
+def test_its_examples_run(page, tmp_path):
+    script = "\n".join(["set -eo pipefail", *steps(page.read_text())])
+    environment = clean_environment()
+    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
+    (folder := tmp_path / "reader").mkdir()
+    with (log := tmp_path / "log").open("w") as output:
+        shell = subprocess.Popen(
+            ["bash", "-c", script],
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+        try:
+            code = shell.wait()
+        finally:
+            with suppress(ProcessLookupError):  # A page may have left a server running.
+                os.killpg(shell.pid, signal.SIGKILL)
+    assert code == 0, log.read_text()[-3000:]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)$", FENCE.sub("", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@each_page
+def test_its_links_lead_somewhere(page):
+    for path, anchor in LINK.findall(FENCE.sub("", page.read_text())):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
