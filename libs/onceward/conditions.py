@@ -25,6 +25,8 @@ class Condition:
 
     def holds(self, tool: str, arguments: Mapping[str, Any], user: str) -> bool:
         """Raises InvalidArgument where it cannot be evaluated, as when a field is missing."""
+        if "\\x00" in repr(arguments):
+            arguments = _without_nul(arguments)
         try:
             value = self._expression.eval(data={"tool": tool, "args": arguments, "user": user})
         except (RuntimeError, ValueError) as error:
@@ -35,6 +37,15 @@ class Condition:
 
     def _invalid(self, problem: str) -> InvalidArgument:
         return InvalidArgument("invalid_condition", f"The condition `{self.source}` {problem}")
+
+
+def _without_nul(value: Any) -> Any:
+    """The CEL binding ends a string at its first NUL, which would hide the rest from a rule."""
+    if isinstance(value, Mapping):
+        return {_without_nul(key): _without_nul(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_nul(item) for item in value]
+    return value.replace("\0", "\ufffd") if isinstance(value, str) else value
 
 
 @lru_cache(maxsize=4096)

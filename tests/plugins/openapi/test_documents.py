@@ -113,7 +113,7 @@ async def test_each_operation_that_is_left_out_has_its_reason(backend):
         ("==", 1, [1, 1.0], [2, None], ["1", True]),
         ("!=", 'E"U\nR', ["USD", None], ['E"U\nR'], [3]),
         ("in", ["a", "é"], ["é"], ["b", None], [1]),
-        ("contains", "vip", ["a vip", ["vip"]], ["a", ["a vip"], None], [7]),
+        ("contains", "vip", ["a vip", "\0vip", ["vip"]], ["a", ["a vip"], None], [7]),
         ("exists", None, [0, "", False], [None], []),
     ],
 )
