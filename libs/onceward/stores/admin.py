@@ -8,10 +8,13 @@ from onceward.api.admin.v1.operations_pb2 import Removed
 from onceward.api.executor.v1.budget_pb2 import Spend
 from onceward.ids import sha256
 
+ERASED = "erased-"
+"""What every pseudonym begins with."""
+
 
 def pseudonym(tenant: str, user: str) -> str:
     """What stands for an erased user in the records that must outlive the user's data."""
-    return f"erased-{sha256(f'{tenant}/{user}')[:12]}"
+    return f"{ERASED}{sha256(f'{tenant}/{user}')[:12]}"
 
 
 class TokenStore(Protocol):

@@ -1,6 +1,6 @@
 """Deleting runs, sessions and users."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,8 +12,9 @@ from onceward.errors import FailedPrecondition
 from onceward.stores.keys import root_key, run_id_of, run_key
 from onceward_plugins.sql import ownership
 from onceward_plugins.sql.access import forget_user
-from onceward_plugins.sql.changes import raise_policy_revision
 from onceward_plugins.sql.database import Database
+from onceward_plugins.sql.learning_erasure import forget_learning, ledger_by_run
+from onceward_plugins.sql.learning_tables import ledger
 from onceward_plugins.sql.rows import below, unfinished
 from onceward_plugins.sql.tables import runs, sessions, state, turns
 
@@ -34,7 +35,7 @@ class SqlEraser:
         await self._require_ended(runs.c.key == key)
         # First, since only the run says whose memory to look in.
         await self._database.write(partial(_forget_turns, key=key, removed=removed))
-        await self._delete_runs(removed, runs.c.key == key)
+        await self._delete_runs(removed, tenant, runs.c.key == key)
         return removed
 
     async def erase_session(self, tenant: str, user: str, session_id: str) -> Removed:
@@ -42,14 +43,12 @@ class SqlEraser:
         return await self._erase(ownership.named_session_tables(), place)
 
     async def erase_user(self, tenant: str, user: str) -> Removed:
-        removed = await self._erase(ownership.user_tables(), {"tenant": tenant, "user_id": user})
-        await self._database.write(partial(forget_user, tenant=tenant, user=user))
-        return removed
+        return await self._erase(ownership.user_tables(), {"tenant": tenant, "user_id": user})
 
     async def prune(self, tenant: str, before: float) -> Removed:
         removed = Removed()
         old = runs.c.created_at < before, runs.c.finished_at < before
-        await self._delete_runs(removed, runs.c.tenant == tenant, *old)
+        await self._delete_runs(removed, tenant, *old)
         await self._delete_sessions(
             removed, sessions.c.tenant == tenant, sessions.c.used_at < before
         )
@@ -64,14 +63,15 @@ class SqlEraser:
             return [table.c[name] == value for name, value in place.items()]
 
         def delete_rest(connection: sa.Connection) -> None:
+            if "session_id" not in place:
+                forget_learning(connection, place["tenant"], place["user_id"])
+                forget_user(connection, place["tenant"], place["user_id"])
             for table in tables:
                 removed.rows += connection.execute(table.delete().where(*matching(table))).rowcount
-            # Executors keep corrections by this revision.
-            raise_policy_revision(connection, place["tenant"])
 
         removed = Removed()
         await self._require_ended(*matching(runs))
-        await self._delete_runs(removed, *matching(runs))
+        await self._delete_runs(removed, place["tenant"], *matching(runs))
         await self._delete_sessions(removed, *matching(sessions))
         await self._require_ended(*matching(runs))  # One may have been started meanwhile.
         await self._database.write(delete_rest)
@@ -87,9 +87,13 @@ class SqlEraser:
                 details={"run_ids": " ".join(ids)},
             )
 
-    async def _delete_runs(self, removed: Removed, *which: Condition) -> None:
-        query = sa.select(runs.c.created_at, runs.c.key).where(*which, _is_root, ~unfinished)
-        await self._in_batches(query, partial(_delete_trees, removed=removed))
+    async def _delete_runs(self, removed: Removed, tenant: str, *which: Condition) -> None:
+        ended = runs.c.tenant == tenant, _is_root, ~unfinished
+        query = sa.select(runs.c.created_at, runs.c.key).where(*which, *ended)
+        if await self._database.rows(query.limit(1)):
+            entries = await self._database.read(partial(ledger_by_run, tenant=tenant))
+            delete = partial(_delete_trees, tenant=tenant, entries=entries, removed=removed)
+            await self._in_batches(query, delete)
 
     async def _delete_sessions(self, removed: Removed, *which: Condition) -> None:
         query = sa.select(sessions.c.key).where(*which)
@@ -106,17 +110,28 @@ class SqlEraser:
             batch = query.where(sa.tuple_(*order) > tuple(rows[-1]))
 
 
-def _delete_trees(connection: sa.Connection, keys: list[str], removed: Removed) -> None:
+def _delete_trees(
+    connection: sa.Connection,
+    keys: list[str],
+    tenant: str,
+    entries: Mapping[str, list[int]],
+    removed: Removed,
+) -> None:
+    def delete(column: Any, values: Sequence[Any], *more: Condition) -> None:
+        for start in range(0, len(values), _MAX_PARAMETERS):
+            some = column.in_(values[start : start + _MAX_PARAMETERS])
+            removed.rows += connection.execute(column.table.delete().where(some, *more)).rowcount
+
     root = runs.alias("root")
     descendants = sa.select(runs.c.key).join(root, below(runs.c.key, root.c.key))
     found = [*keys, *connection.scalars(descendants.where(root.c.key.in_(keys)))]
     removed.runs += len(found)
-    for start in range(0, len(found), _MAX_PARAMETERS):
-        some = found[start : start + _MAX_PARAMETERS]
-        for column in [runs.c.key, *ownership.run_columns()]:
-            removed.rows += connection.execute(
-                column.table.delete().where(column.in_(some))
-            ).rowcount
+    for column in [runs.c.key, *ownership.run_columns()]:
+        delete(column, found)
+    for table in ownership.named_run_tables():
+        delete(table.c.run_id, [*map(run_id_of, found)], table.c.tenant == tenant)
+    numbers = [number for key in keys for number in entries.get(run_id_of(key), ())]
+    delete(ledger.c.number, numbers, ledger.c.tenant == tenant)
 
 
 def _delete_idle_sessions(

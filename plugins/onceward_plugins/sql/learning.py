@@ -26,17 +26,18 @@ class SqlLearning:
         return await self._database.read(lambda connection: work(SqlBooks(connection, tenant, 0)))
 
     async def write(self, tenant: str, work: Callable[[Books], T]) -> T:
-        def locked(connection: sa.Connection) -> T:
-            first = upsert(connection, books).values(
-                tenant=tenant, version=1, maintained_to=0, thresholds=b""
-            )
-            lock = first.on_conflict_do_update(
-                index_elements=["tenant"], set_={"version": books.c.version + 1}
-            )
-            version = connection.execute(lock.returning(books.c.version)).scalar_one()
-            return work(SqlBooks(connection, tenant, version))
+        return await self._database.write(lambda connection: work(locked_books(connection, tenant)))
 
-        return await self._database.write(locked)
+
+def locked_books(connection: sa.Connection, tenant: str) -> "SqlBooks":
+    first = upsert(connection, books).values(
+        tenant=tenant, version=1, maintained_to=0, thresholds=b""
+    )
+    lock = first.on_conflict_do_update(
+        index_elements=["tenant"], set_={"version": books.c.version + 1}
+    )
+    version = connection.execute(lock.returning(books.c.version)).scalar_one()
+    return SqlBooks(connection, tenant, version)
 
 
 class SqlBooks:

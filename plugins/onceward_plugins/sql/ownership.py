@@ -5,6 +5,7 @@ It follows from the names of columns, so that a new table is covered when it is 
 | Column | The row goes with |
 |---|---|
 | `run_key`, or `budget_key` where there are both | That run |
+| `run_id`, beside `tenant` | That run |
 | `session` | The session that has this key |
 | `user_id`, beside `tenant` | That user |
 | `session_id`, beside both | That user's session of this id |
@@ -38,6 +39,10 @@ def _having(*names: str) -> list[sa.Table]:
 def run_columns() -> list[Any]:
     # Runs are deleted by whole trees, so an ancestor's key, which has the index, finds the same.
     return [table.c.get("budget_key", table.c.run_key) for table in _having("run_key")]
+
+
+def named_run_tables() -> list[sa.Table]:
+    return _having("tenant", "run_id")
 
 
 def session_tables() -> list[sa.Table]:

@@ -220,6 +220,11 @@ class Worker:
 
     async def _hand_over(self) -> None:
         self.holdings.handing_over = True
+        # A claim or a start that committed after the eviction would be left to the lease's end.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._settings.lease_ttl):
+                while self._reserved:
+                    await asyncio.sleep(0.01)
         await eventloop.stop(*self._claiming)
         with suppress(Unavailable):
             if self._fingerprints:
