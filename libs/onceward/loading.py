@@ -76,5 +76,7 @@ def load(name: str, content: BinaryIO, loaders: Loaders) -> Iterator[Document | 
 def rejection(source: str, error: Exception) -> Rejection:
     if isinstance(error, UnicodeDecodeError):
         return Rejection(source=source, reason="It is not UTF-8 text. Save it as UTF-8.")
+    if isinstance(error, RecursionError):
+        return Rejection(source=source, reason="It is nested too deeply.")
     reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
     return Rejection(source=source, reason=redact(reason).rstrip(".") + ".")

@@ -80,6 +80,7 @@ async def test_more_documents_than_one_request_or_page_holds(client):
     assert (await client.knowledge.put("b", (doc(name, "x") for name in names))).added == 1100
     assert [each.id for each in await client.knowledge.documents("b", limit=5000)] == names
     assert await client.knowledge.remove("b", *names) == names
+    assert ids(await client.knowledge.search("b", "x")) == []
 
 
 async def test_replicas_that_write_at_once_lose_nothing(url):

@@ -34,6 +34,13 @@ async def test_bases_with_and_without_vectors_are_searched_together():
     assert (ids(found)[0], len(found.hits)) == ("w", 31)
 
 
+async def test_one_long_document_does_not_crowd_the_others_out():
+    async with AsyncClient(plugins=[Thesaurus()]) as client:
+        short = doc("short", "filler " + " ".join(f"w{n}" for n in range(200)))
+        await client.knowledge.put("b", [doc("long", manual(600)), short], embedder="thesaurus")
+        assert ids(await client.knowledge.search("b", "filler")) == ["long", "short"]
+
+
 async def test_only_new_text_is_embedded_and_a_base_can_gain_an_embedder():
     async with AsyncClient(plugins=[thesaurus := Thesaurus()]) as client:
         knowledge = client.knowledge

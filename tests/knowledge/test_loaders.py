@@ -90,7 +90,7 @@ def test_records_however_they_were_saved(name, content):
         ("a.docx", "plain", "a.docx", "not a DOCX"),
         ("a.exe", "", "a.exe", "No loader"),
         ("a.jsonl", "\n{", "a.jsonl, line 2", "not JSON"),
-        ("a.jsonl", "[" * 100_000, "a.jsonl, line 1", "recursion"),
+        ("a.jsonl", "[" * 100_000, "a.jsonl, line 1", "nested too deeply"),
         ("a.jsonl", '{"text": "x"}', "a.jsonl, line 1", "no `_id`"),
         ("a.jsonl", '{"_id": "1", "body": "x"}', "a.jsonl, line 1", "needs a `text`"),
         (

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 from onceward.api.knowledge.v1.document_pb2 import Audience, Document, Rejection
 from onceward.documents import MAX_DOCUMENT_BYTES
 from onceward.limits import MIB
+from onceward.loading import rejection
 from onceward.secrets import redact
 
 _TOO_LARGE = f"is over {MAX_DOCUMENT_BYTES // MIB} MiB. Split it"
@@ -24,7 +25,7 @@ def load_json_lines(file: BinaryIO) -> Iterator[Document | Rejection]:
                 reason = f"It is not JSON: {error.msg} at column {error.colno}."
                 yield Rejection(source=f"line {number}", reason=reason)
             except (ValueError, RecursionError) as error:
-                yield Rejection(source=f"line {number}", reason=f"{error}.")
+                yield rejection(f"line {number}", error)
 
 
 def load_csv(file: BinaryIO) -> Iterator[Document | Rejection]:
@@ -45,7 +46,7 @@ def load_csv(file: BinaryIO) -> Iterator[Document | Rejection]:
             users = record.pop("audience", "").replace(";", ",").split(",")
             yield _document(record | {"audience": [u.strip() for u in users if u.strip()] or None})
         except ValueError as error:
-            yield Rejection(source=f"line {number}", reason=f"{error}.")
+            yield rejection(f"line {number}", error)
 
 
 def _lines(file: BinaryIO) -> Iterator[str]:

@@ -26,8 +26,8 @@ class BaseIndex:
         self.postings = Postings()
         self.vectors = VectorTable()
         self.numbers: Array = np.zeros(0, np.int64)
-        self.documents: Array = np.zeros(0, np.int64)
-        """The same for all rows of one document."""
+        self.first_rows: Array = np.zeros(0, np.int64)
+        """Where each document begins."""
         self._audiences: Array = np.zeros(0, np.intp)
         self._audience_ids: dict[Users, int] = {(): _GONE, None: _EVERYONE}
         self._audiences_of: defaultdict[str, list[int]] = defaultdict(list)
@@ -76,11 +76,10 @@ class BaseIndex:
         self.vectors.add([(self._rows[c.id][0], c.passages, c.vectors) for c in added if c.vectors])
         self.postings.add([bag for each in added for bag in unpack_bags(each.terms, each.passages)])
 
-        documents = np.repeat(starts, sizes)
-        positions = np.arange(len(self.numbers), len(self.postings.lengths)) - documents
+        positions = np.arange(len(self.numbers), len(self.postings.lengths)) - starts.repeat(sizes)
         numbers = np.repeat([change.first_number for change in added], sizes) + positions
         audiences = np.repeat([self._audience_id(change.users) for change in added], sizes)
-        self.documents = np.concatenate([self.documents, documents])
+        self.first_rows = np.concatenate([self.first_rows, starts])
         self.numbers = np.concatenate([self.numbers, numbers])
         self._audiences = np.concatenate([self._audiences, audiences])
 

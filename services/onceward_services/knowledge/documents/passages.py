@@ -2,12 +2,15 @@
 
 import math
 import re
+from collections import deque
 from collections.abc import Collection
+from itertools import chain, islice
 
 from onceward_services.knowledge.terms import term_of, words_of
 
 MAX_PASSAGE_BYTES = 2048
 
+_TRIES = 3
 _WIDE_STOPS = "\u3002\uff01\uff1f"
 # Where to cut, best first: before a heading, then after a paragraph, line, sentence or word.
 _BREAKS = [
@@ -37,12 +40,15 @@ def split(text: str) -> list[str]:
 
 
 def _cut(data: bytes, start: int, size: int) -> int:
-    for pattern in _BREAKS:
-        found = pattern.finditer(data, start + size // 3, start + MAX_PASSAGE_BYTES)
-        for end in sorted((match.end() for match in found), key=lambda at: abs(at - start - size)):
-            if not _ENDS_IN_HEADING.search(data, max(start, end - 200), end):
-                return end
     end = start + size
+    for pattern in _BREAKS:
+        later = pattern.finditer(data, end, start + MAX_PASSAGE_BYTES)
+        last = min(end + 8, start + MAX_PASSAGE_BYTES)  # A break may lie across the middle.
+        earlier = deque(pattern.finditer(data, start + size // 3, last), _TRIES)
+        nearby = [match.end() for match in chain(earlier, islice(later, _TRIES))]
+        for at in sorted(nearby, key=lambda at: abs(at - end)):
+            if not _ENDS_IN_HEADING.search(data, max(start, at - 200), at):
+                return at
     while data[end] & 0xC0 == 0x80:  # The middle of a character.
         end -= 1
     return end

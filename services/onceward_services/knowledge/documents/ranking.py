@@ -43,18 +43,12 @@ def rank(
         for index in indexes:
             locks.enter_context(index.lock)
         ranking = _Ranking(indexes, user, query, vectors)
-        # It goes deeper for as long as the best passages come from too few documents.
-        depth = 2 * limit
-        while True:
-            scores = ranking.scores(depth)
-            rows = best_rows(scores, depth)
-            found: dict[tuple[int, int], Ranked] = {}
-            for row, (index, own) in zip(rows, ranking.locate(rows), strict=True):
-                hit = Ranked(index.base, int(index.numbers[own]), float(scores[row]))
-                found.setdefault((index.base, index.documents[own] if distinct else own), hit)
-            if len(found) >= limit or len(rows) < depth:
-                return list(found.values())[:limit]
-            depth *= 8
+        scores = ranking.scores()
+        rows = ranking.best_of_documents(scores, limit) if distinct else best_rows(scores, limit)
+        return [
+            Ranked(index.base, int(index.numbers[own]), float(scores[row]))
+            for row, (index, own) in zip(rows, ranking.locate(rows), strict=True)
+        ]
 
 
 class _Ranking:
@@ -83,28 +77,35 @@ class _Ranking:
             for row, at in zip(rows, places, strict=True)
         ]
 
-    def scores(self, depth: int) -> Array:
+    def best_of_documents(self, scores: Array, limit: int) -> list[int]:
+        """The best row of each of the best documents."""
+        firsts = np.concatenate(
+            [index.first_rows + at for index, at in zip(self._indexes, self._starts, strict=False)]
+        )
+        bounds = np.append(firsts, len(scores))
+        return [
+            int(bounds[at] + scores[bounds[at] : bounds[at + 1]].argmax())
+            for at in best_rows(np.maximum.reduceat(scores, firsts), limit)
+        ]
+
+    def scores(self) -> Array:
         """BM25's or, with vectors, fused ranks, where a passage that is first both ways has 1."""
         if (cosines := self._cosines) is None:
             return self._by_words
-        depth = max(depth, _FUSION_DEPTH)
-        by_words = self._shares(best_rows(self._by_words, depth))
+        by_words = _shares(self._by_words, best_rows(self._by_words, _FUSION_DEPTH))
+        nearness = np.fmax(cosines - _UNRELATED_COSINE, 0)
 
-        def fused(by_meaning: Sequence[int]) -> Array:
+        def fused(nearest: Sequence[int]) -> Array:
             # A passage without a vector must not lose to the others for that alone.
-            return np.where(np.isnan(cosines), by_words, (by_words + self._shares(by_meaning)) / 2)
+            both = (by_words + _shares(nearness, nearest)) / 2
+            return np.where(np.isnan(cosines), by_words, both)
 
-        near = best_rows(np.fmax(cosines - _UNRELATED_COSINE, 0), depth)
+        near = best_rows(nearness, _FUSION_DEPTH)
         if len(near) <= _FEW_ROWS:
             return fused(near)
         best = [row for row in best_rows(fused(near), _FEEDBACK_ROWS) if cosines[row] > 0]
         closeness = cosines[near] + _FEEDBACK_WEIGHT * self._likeness(near, best)
         return fused([near[at] for at in np.argsort(-closeness, kind="stable")])
-
-    def _shares(self, ranking: Sequence[int]) -> Array:
-        shares = np.zeros_like(self._by_words)
-        shares[ranking] = (_FUSION_K + 1) / (_FUSION_K + 1 + np.arange(len(ranking)))
-        return shares
 
     def _likeness(self, rows: Sequence[int], examples: Sequence[int]) -> Array:
         """Each row's mean cosine with those examples that the same model embedded."""
@@ -118,3 +119,11 @@ class _Ranking:
                 for index, own in self.locate(rows)
             ]
         )
+
+
+def _shares(scores: Array, ranking: Sequence[int]) -> Array:
+    """Reciprocal ranks for the leading rows. The rest trail them in proportion, without a sort."""
+    ranks = (_FUSION_K + 1) / (_FUSION_K + 1 + np.arange(len(ranking) + 1))
+    shares = scores * float(ranks[-1] / scores[ranking].min(initial=np.inf))
+    shares[ranking] = ranks[:-1]
+    return shares
