@@ -20,7 +20,12 @@ _pdfium = threading.Lock()
 
 
 def load_html(file: BinaryIO) -> Iterator[Document]:
-    yield _from_html(read_whole(file))
+    with needs_extra("documents"):
+        from bs4.dammit import EncodingDetector
+
+    content = read_whole(file)
+    declared = EncodingDetector.find_declared_encoding(content, is_html=True)
+    yield _from_html(content.decode(declared or "utf-8").removeprefix("\ufeff"))
 
 
 def load_docx(file: BinaryIO) -> Iterator[Document]:
@@ -56,7 +61,7 @@ def load_pdf(file: BinaryIO) -> Iterator[Document]:
     yield Document(title=title, text=text)
 
 
-def _from_html(markup: bytes | str) -> Document:
+def _from_html(markup: str) -> Document:
     with needs_extra("documents"):
         from bs4 import BeautifulSoup
         from markdownify import MarkdownConverter

@@ -3,8 +3,9 @@
 import csv
 import io
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, zip_longest
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice, zip_longest
 from typing import Any, BinaryIO
 
 from onceward.api.knowledge.v1.document_pb2 import Audience, Document, Rejection
@@ -13,6 +14,7 @@ from onceward.limits import MIB
 from onceward.loading import rejection
 from onceward.secrets import redact
 
+_TOP_LINES = 20
 _TOO_LARGE = f"is over {MAX_DOCUMENT_BYTES // MIB} MiB. Split it"
 
 
@@ -31,10 +33,12 @@ def load_json_lines(file: BinaryIO) -> Iterator[Document | Rejection]:
 def load_csv(file: BinaryIO) -> Iterator[Document | Rejection]:
     """With an id and a `text` column, each row is a document. Any other table is one document."""
     rows = _rows(_lines(file))
-    _, header = next(rows, (0, []))
-    names = {name.lower() for name in header}
-    if "text" not in names or not names & {"_id", "id"}:
-        yield _table(header, (row for _, row in rows))
+    top = list(islice(rows, _TOP_LINES))
+    at = _header_among([row for _, row in top])
+    header, rows = top[at][1] if top else [], chain(top[at + 1 :], rows)
+    if not _names_records(header):
+        captions = [" ".join(filter(None, row)) for _, row in top[:at]]
+        yield _table(captions, header, (row for _, row in rows))
         return
     for number, row in rows:
         try:
@@ -62,28 +66,40 @@ def _lines(file: BinaryIO) -> Iterator[str]:
 
 def _rows(lines: Iterator[str]) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not empty, each with its line."""
-    top = []
-    for line in lines:
-        top.append(line)
-        if line.strip(",;\t \n"):
-            break
+    top = list(islice(lines, _TOP_LINES))
     csv.field_size_limit(MAX_DOCUMENT_BYTES)
-    delimiter = max(",;\t|", key="".join(top).count)
+    # The mark that most lines have outside quotation marks.
+    bare = re.sub(r'"[^"]*"', "", "".join(top)).splitlines()
+    delimiter = max("\t;,|", key=lambda mark: sum(mark in line for line in bare))
     reader = csv.reader(chain(top, lines), delimiter=delimiter, skipinitialspace=True)
     for row in reader:
-        if any(cells := [cell.strip() for cell in row]):
+        if any(cells := [cell.strip() for cell in row]) and cells[0] != "sep=":  # Excel's hint.
             yield reader.line_num, cells
 
 
-def _table(header: list[str], rows: Iterable[list[str]]) -> Document:
+def _names_records(row: Sequence[str]) -> bool:
+    names = {cell.lower() for cell in row}
+    return "text" in names and bool(names & {"_id", "id"})
+
+
+def _header_among(rows: Sequence[Sequence[str]]) -> int:
+    """Spreadsheets often put a caption, in a cell by itself, above the header."""
+    wide = (at for at, row in enumerate(rows) if sum(map(bool, row)) > 1)
+    return next(chain((at for at, row in enumerate(rows) if _names_records(row)), wide), 0)
+
+
+def _table(captions: list[str], header: list[str], rows: Iterable[list[str]]) -> Document:
     """Each row names its columns, so that it can be understood in any passage."""
+    names = {name.lower() for name in header}
+    if "audience" in names and names & {"_id", "id", "text"}:
+        raise ValueError("Its `audience` would be ignored. Give it both `id` and `text` columns")
     paragraphs, size = [], 0
     for row in rows:
         cells = zip_longest(header, row, fillvalue="")
         paragraphs.append("; ".join(f"{n}: {cell}" if n else cell for n, cell in cells if cell))
         if (size := size + len(paragraphs[-1])) > MAX_DOCUMENT_BYTES:
             raise ValueError(f"Its text {_TOO_LARGE}")
-    return Document(text="\n\n".join(paragraphs) or "; ".join(header))
+    return Document(text="\n\n".join(captions + (paragraphs or ["; ".join(header)])))
 
 
 def _document(record: Any) -> Document:

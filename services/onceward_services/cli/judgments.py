@@ -13,6 +13,7 @@ from onceward.errors import InvalidArgument
 from onceward.loading import Loaders, rejection
 
 DEPTH = 100
+_NUMBER = re.compile(r"-?\d{1,9}(\.\d+)?([eE][+-]?\d\d?)?")
 
 
 class Judged(NamedTuple):
@@ -63,9 +64,9 @@ def _read_grades(path: Path) -> defaultdict[str, dict[str, float]]:
     for number, line in enumerate(lines, 1):
         separator = next((mark for mark in "\t;," if mark in line), None)
         cells = [cell for part in line.split(separator) if (cell := part.strip(' "'))]
-        if len(cells) in (3, 4) and re.fullmatch(r"-?\d{1,9}(\.\d+)?", cells[-1]):
+        if len(cells) in (3, 4) and _NUMBER.fullmatch(cells[-1]):
             grades[cells[0]][cells[-2]] = float(cells[-1])
-        elif cells and grades:  # Anything before the first judgment is a header.
+        elif cells and (grades or any(map(_NUMBER.fullmatch, cells))):  # Or else it is a header.
             raise _unusable(f"{path}, line {number}", "Expected a query, a document and a grade.")
     return grades
 
