@@ -1,0 +1,40 @@
+"""Changes made inside an executor's process, such as taking a safeguard out."""
+
+from onceward.errors import Unavailable
+from onceward_plugins.sql import postgres, sqlite
+from onceward_plugins.sql.journal import SqlJournal
+from onceward_services.executor.runs.held import HeldRun
+
+_FENCE_CHECK = "AND runs.fence = batch.fence"
+
+
+def without_fence_check():
+    assert _FENCE_CHECK in sqlite.ADVANCE
+    assert _FENCE_CHECK in postgres._APPEND
+    sqlite.ADVANCE = sqlite.ADVANCE.replace(_FENCE_CHECK, "")
+    postgres._APPEND = postgres._APPEND.replace(_FENCE_CHECK, "")
+
+
+def without_intent_commit():
+    """Tools start at once, and the reply that asked for them is committed with their results."""
+    commit = HeldRun.commit
+
+    async def commit_unless_dispatching(run):
+        if not any(work.is_write for work in run.work.values()):
+            await commit(run)
+
+    HeldRun.commit = commit_unless_dispatching
+
+
+def with_the_store_away_for_the_first_post():
+    post = SqlJournal.post
+
+    async def refuse(*_):
+        SqlJournal.post = post
+        raise Unavailable("store_unavailable", "The store is away.")
+
+    SqlJournal.post = refuse
+
+
+def with_less_patience():
+    postgres.TRANSACTION_SECONDS = 2

@@ -1,0 +1,115 @@
+"""Random orders under random faults: `python -m tests.faults.soak`, or `make soak`.
+
+The seed fixes the orders and the sequence of faults. Their timing is the machine's.
+"""
+
+import argparse
+import asyncio
+import os
+import shutil
+import sys
+import tempfile
+import time
+from contextlib import AsyncExitStack
+from itertools import count
+from pathlib import Path
+from random import Random
+
+from onceward import eventloop
+from tests.faults.clients import Traffic
+from tests.faults.cluster import Cluster
+from tests.faults.disk import Disk
+from tests.faults.faults import Faults
+from tests.faults.proxy import Proxy
+from tests.faults.report import judge
+from tests.faults.workload import random_order
+from tests.support.servers import Binary, Postgres, Redis, query
+
+EXECUTORS = 3
+LEASE_TTL = 1.5
+_ROUND_SECONDS = 0.8
+_MOST_UNDER_WAY = 400
+_SECONDS_TO_END = 90
+
+
+async def soak(folder, *, database, leases, runs, faults, seed):
+    """Returns the history, once at least so many runs and faults are in it."""
+    async with AsyncExitStack() as stack:
+        disk = stack.enter_context(Disk(megabytes=64 + runs // 25))
+        redis = stack.enter_context(Redis()) if leases == "redis" else None
+        postgres = proxy = None
+        url, fillable = f"sqlite:///{disk.path}/onceward.db", disk.is_small
+        if database == "postgres":
+            postgres = stack.enter_context(Postgres())
+            fillable &= isinstance(postgres.backend, Binary)
+            url = _database_on(disk, postgres) if fillable else postgres.new_database()
+            proxy = await stack.enter_async_context(Proxy(url))
+        if not fillable:
+            print("No disk is filled: that takes the right to mount a tmpfs, and no container.")
+        cluster = Cluster(folder, url, redis and redis.url(), LEASE_TTL)
+        await stack.enter_async_context(cluster)
+        victims = {"postgres": postgres, "proxy": proxy, "redis": redis, "disk": fillable and disk}
+        nemesis = Faults(cluster, Random(seed), **victims)
+        await nemesis.start_executors(EXECUTORS)
+        traffic = await stack.enter_async_context(Traffic(cluster))
+        await _play(traffic, nemesis, Random(seed), runs, faults)
+        return await traffic.history(_SECONDS_TO_END)
+
+
+def _database_on(disk, postgres):
+    """Its tables are on the small disk. Its log is not: PostgreSQL would only crash."""
+    owner = Path(postgres.backend.folder).stat()
+    os.chown(disk.path, owner.st_uid, owner.st_gid)
+    query(postgres.url(), f"CREATE TABLESPACE small LOCATION '{disk.path}'")
+    query(postgres.url(), "CREATE DATABASE soak TABLESPACE small")
+    return postgres.url("soak")
+
+
+async def _play(traffic, nemesis, random, runs, faults):
+    """In each round some orders are given, and a fault strikes while they are under way."""
+    numbers, per_round = count(), -(-runs // faults)
+    async with asyncio.TaskGroup() as striking:
+        while len(traffic.clients) < runs or len(traffic.cluster.faults) < faults:
+            for victim, fault in nemesis.deck():
+                if not await _has_room(traffic):
+                    return
+                moment = random.randrange(per_round)
+                for position in range(per_round):
+                    traffic.give(random_order(random, next(numbers)))
+                    await asyncio.sleep(_ROUND_SECONDS / per_round)
+                    if position == moment:
+                        await nemesis.strike(victim, fault, striking)
+            print(
+                f"{len(traffic.clients):,} runs, {len(traffic.cluster.faults)} faults", flush=True
+            )
+
+
+async def _has_room(traffic):
+    """False if runs have stopped ending, which the checker will report."""
+    while len(traffic.under_way) > _MOST_UNDER_WAY:
+        ended, _ = await asyncio.wait(
+            traffic.under_way, timeout=_SECONDS_TO_END, return_when=asyncio.FIRST_COMPLETED
+        )
+        if not ended:
+            return False
+    return True
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=10_000)
+    parser.add_argument("--faults", type=int, default=300)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--database", choices=["postgres", "sqlite"], default="postgres")
+    parser.add_argument("--leases", choices=["redis", "sql"], default="redis")
+    options, began = vars(parser.parse_args()), time.monotonic()
+    folder = Path(tempfile.mkdtemp(prefix="onceward-soak-"))
+    violations, text = judge(eventloop.run(soak(folder, **options)), folder)
+    print(f"{options}, {EXECUTORS} executors, {time.monotonic() - began:.0f} s\n{text}")
+    if violations:
+        sys.exit(1)
+    shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()
