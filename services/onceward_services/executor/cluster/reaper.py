@@ -1,9 +1,11 @@
 """Takes runs away from executors that have gone silent."""
 
 import logging
+import time
 from collections.abc import Mapping
+from math import inf
 
-from onceward.coordination import Leases
+from onceward.coordination import Lease, Leases
 from onceward.stores.journal import Journal
 
 log = logging.getLogger("onceward.executor")
@@ -20,6 +22,8 @@ class Reaper:
         self._me = me
         self._ttl = ttl
         self._warned = False
+        self._last_look = inf
+        self._doubts_until = -inf
 
     async def reap(self) -> list[str]:
         """Returns the keys of the runs that it freed."""
@@ -27,29 +31,37 @@ class Reaper:
         for holder in await self._journal.holders():
             if holder != self._me:
                 by_backend.setdefault(holder.partition(":")[0], []).append(holder)
-        freed: list[str] = []
+        seen: list[tuple[Leases, str, Lease | None]] = []
         for backend, holders in by_backend.items():
-            if backend in self._backends:
-                freed += await self._reap(self._backends[backend], holders)
+            if leases := self._backends.get(backend):
+                found = {lease.name: lease for lease in await leases.read(holders)}
+                seen += [(leases, holder, found.get(holder)) for holder in holders]
             elif not self._warned:
                 self._warned = True
                 log.warning(
                     "Executors on this database keep their leases in %s, so this one cannot take "
-                    "over "
-                    "from them. Set the same ONCEWARD_REDIS_URL here.",
+                    "over from them. Set the same ONCEWARD_REDIS_URL here.",
                     backend,
                 )
-        return freed
-
-    async def _reap(self, leases: Leases, holders: list[str]) -> list[str]:
-        found = {lease.name: lease for lease in await leases.read(holders)}
+        in_doubt = self._is_back_from_an_outage()
         freed: list[str] = []
-        for holder in holders:
-            if (lease := found.get(holder)) is None:
+        for leases, holder, lease in seen:
+            if lease is None:
                 # The backend lost it. A live holder has one period to take this one as its own.
                 await leases.acquire(holder, self._ttl)
-            elif lease.expired and await leases.release_expired(lease):
+            elif lease.expired and not in_doubt and await leases.release_expired(lease):
                 keys = await self._journal.evict(holder)
                 log.info("Executor %s went silent. Its %d runs go on elsewhere.", holder, len(keys))
                 freed += keys
         return freed
+
+    def _is_back_from_an_outage(self) -> bool:
+        """What kept us from the leases may have kept their holders from renewing them.
+
+        So they get half a period more. It is not extended, or a slow executor would never evict.
+        """
+        now, grace = time.monotonic(), self._ttl / 2
+        if now - self._last_look > grace and self._last_look >= self._doubts_until:
+            self._doubts_until = now + grace
+        self._last_look = now
+        return now < self._doubts_until
