@@ -1,14 +1,13 @@
 """Sending one attempt of a call, after its intent has been committed."""
 
 import asyncio
-import logging
 import time
 from typing import Any
 
 from onceward.api.executor.v1 import call_pb2
 from onceward.api.executor.v1.call_pb2 import Call, CallResult
 from onceward.api.executor.v1.event_pb2 import CallFinished, Event
-from onceward.errors import ToolError, Unavailable
+from onceward.errors import ToolError
 from onceward.ids import sha256
 from onceward.secrets import redact
 from onceward.tools.base import OutcomeUnknown, ToolContext
@@ -18,8 +17,6 @@ from onceward_services.executor.calls.binding import Binding
 from onceward_services.executor.runs import sessions
 from onceward_services.executor.runs.held import HeldRun
 from onceward_services.executor.runs.work import Work
-
-log = logging.getLogger("onceward.executor")
 
 SEND_WINDOW = 5.0
 """Seconds from deciding to send a call until it may no longer be sent."""
@@ -160,7 +157,4 @@ class Attempt(Work):
 
 
 async def post_late(run: HeldRun, finished: CallFinished) -> None:
-    try:
-        await run.runtime.courier.post(run.key, Event(call_finished=finished))
-    except Unavailable as error:
-        log.warning("A late result of run %s was lost: %s", run.started.run_id, error)
+    await run.outlasting(lambda: run.runtime.courier.post(run.key, Event(call_finished=finished)))
