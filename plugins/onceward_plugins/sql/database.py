@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import sqlalchemy as sa
 
@@ -61,6 +61,10 @@ class Database(ABC):
     async def append(self, work: Work[T]) -> T:
         """As `write`, for work whose only change is one call of `advance`."""
         return await self.write(work)
+
+    def unhurried(self) -> Self:
+        """The same database, for work that no run waits on and that may take minutes."""
+        return self
 
     @abstractmethod
     def lock_schema(self, connection: sa.Connection) -> None:

@@ -1,7 +1,9 @@
 """PostgreSQL, through asyncpg."""
 
+import asyncio
+import copy
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
 import asyncpg
@@ -34,6 +36,8 @@ _SESSION = {
     "enable_seqscan": "off",
     "jit": "off",
 }
+TRANSACTION_SECONDS = 10.0
+"""A connection may go silent, as in a failover, and all of an executor's commits wait on it."""
 _SCHEMA_LOCK = 0x6F6E6365
 # SQLSTATE classes: connection, read-only or timed-out transaction, deadlock, resources, locks,
 # shutdown, I/O.
@@ -53,6 +57,7 @@ class Postgres(Database):
         if parts.password and parts.password != parts.username:
             protect(unquote(parts.password))
         self.name = parts.netloc.rpartition("@")[2] + parts.path
+        self._seconds: float | None = TRANSACTION_SECONDS
         self._engine = create_async_engine(
             "postgresql+asyncpg://",
             async_creator=lambda: asyncpg.connect(
@@ -70,7 +75,11 @@ class Postgres(Database):
         try:
             connection = await self._engine.connect().start()
             try:
-                return await connection.run_sync(work)
+                async with asyncio.timeout(self._seconds):
+                    return await connection.run_sync(work)
+            except TimeoutError:
+                await self._engine.dispose(close=False)  # Its other connections may be silent too.
+                raise
             finally:
                 await connection.close()
         except (
@@ -93,6 +102,11 @@ class Postgres(Database):
         # Rows are locked in the order given, which is the order of their keys.
         columns = tuple(map(list, zip(*sorted(batch), strict=True)))
         return connection.exec_driver_sql(_APPEND, columns).all()
+
+    def unhurried(self) -> Self:
+        other = copy.copy(self)
+        other._seconds = None
+        return other
 
     def lock_schema(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class SqlStore:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self.schema = SqlSchema(database)
+        self.schema = SqlSchema(database.unhurried())
         self.journal = SqlJournal(database)
         self.runs = SqlRunIndex(database)
         self.definitions = SqlDefinitions(database)
@@ -35,7 +35,7 @@ class SqlStore:
     def documents(self) -> "DocumentStore":
         from onceward_plugins.sql.documents import SqlDocuments
 
-        return SqlDocuments(self._database)
+        return SqlDocuments(self._database.unhurried())
 
     @cached_property
     def learning(self) -> "LearningStore":
@@ -71,4 +71,4 @@ class SqlStore:
     def eraser(self) -> "Eraser":
         from onceward_plugins.sql.erasure import SqlEraser
 
-        return SqlEraser(self._database)
+        return SqlEraser(self._database.unhurried())
