@@ -1,5 +1,7 @@
 """Checks and upgrades the schema. Alembic is imported only when there is something to migrate."""
 
+import asyncio
+import threading
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +12,9 @@ from onceward.migrations import Digests, compare, migration_digest
 from onceward_plugins.sql.database import Database
 
 MIGRATIONS = Path(__file__).parent / "migrations"
+
+# Alembic works through globals, so a process upgrades one database at a time, on whichever loop.
+_alembic = threading.Lock()
 
 # Alembic keeps only the name of the latest migration. This keeps the digest of each.
 _ledger = sa.Table(
@@ -50,7 +55,12 @@ class SqlSchema:
         await self.upgrade()
 
     async def upgrade(self) -> list[str]:
-        return await self._database.write(self._migrate)
+        while not _alembic.acquire(blocking=False):
+            await asyncio.sleep(0.01)
+        try:
+            return await self._database.write(self._migrate)
+        finally:
+            _alembic.release()
 
     async def back_up(self, target: Path) -> None:
         if not self._database.is_local:
