@@ -12,6 +12,7 @@ from pydantic import (
     model_validator,
 )
 
+from onceward.spec.agents_md import AgentsMd, AgentsMdFiles, read_agents_md
 from onceward.spec.base import Count, Id, ProviderName, Seconds, SpecModel, Texts
 
 BASE_NAME = r"^[\w.-]{1,64}$"
@@ -182,6 +183,21 @@ def _discover(value: Any) -> Any:
     return {"tools": value} if isinstance(value, str | list | tuple) else value
 
 
+class LearningSpec(SpecModel):
+    """The learning tools that an agent is offered. `true` gives it all of them."""
+
+    corrections: bool = Field(True, description="It may record its user's message as one.")
+    lessons: bool = Field(True, description="It may search and read lessons and notes.")
+    propose: bool = Field(True, description="It may propose lessons and notes.")
+    task_kind: str = Field(
+        "", max_length=128, description="A lesson proven on another kind is a candidate here."
+    )
+
+
+def _learning(value: Any) -> Any:
+    return ({} if value else None) if isinstance(value, bool) else value
+
+
 class AgentSpec(SpecModel):
     noun = "Agent"
 
@@ -192,6 +208,12 @@ class AgentSpec(SpecModel):
     provider: ProviderName
     model: str | None = None
     system_prompt: str | None = None
+    agents_md: Annotated[
+        AgentsMd | None,
+        BeforeValidator(
+            read_agents_md, json_schema_input_type=AgentsMdFiles | AgentsMd | str | None
+        ),
+    ] = Field(None, description="`AGENTS.md` files to add to the system prompt.")
     max_iterations: Count = Field(10, description="The cap on the model's replies.")
     max_output_tokens: PositiveInt | None = Field(None, lt=2**31)
     options: dict[str, Any] = Field({}, description="For the driver, such as `temperature`.")
@@ -208,6 +230,10 @@ class AgentSpec(SpecModel):
     discover: Annotated[
         DiscoverSpec | None,
         BeforeValidator(_discover, json_schema_input_type=DiscoverSpec | list[str] | str | None),
+    ] = None
+    learning: Annotated[
+        LearningSpec | None,
+        BeforeValidator(_learning, json_schema_input_type=LearningSpec | bool | None),
     ] = None
     max_parallel_tools: PositiveInt = Field(16, description="Calls of one turn that run at once.")
     max_depth: NonNegativeInt = Field(8, le=16, description="Levels of agents used as tools.")

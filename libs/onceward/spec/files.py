@@ -24,4 +24,5 @@ def read_file(path: Path, model: type[D], report: Report, reader: type[Reader] =
         near = {str(other) for other in path.parent.glob("*.y*ml")} - {str(path)}
         message = f"Cannot read the spec: {error.strerror}.{suggestion(str(path), near)}"
         raise SpecError([Problem("io", message, str(path))]) from None
-    return reader(source, report, PromptFiles(path.parent, report).read).read(model) or model()
+    read_prompt = PromptFiles(path.parent, report).read
+    return reader(source, report, read_prompt, path.parent).read(model) or model()

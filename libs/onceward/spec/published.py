@@ -59,7 +59,8 @@ def text_to_publish(path: Path, report: Report) -> str:
     definitions = read_file(path, Definitions, report, PublishedReader)
     check_definitions(definitions, report)
     report.raise_errors()
-    if all(isinstance(task.prompt, str) for task in all_tasks(definitions)):
+    has_files = any(agent.agents_md for agent in definitions.agents_by_id.values())
+    if not has_files and all(isinstance(task.prompt, str) for task in all_tasks(definitions)):
         return path.read_text("utf-8-sig")  # As written, so that the server's lines are the file's.
     return json.dumps(definitions.model_dump(exclude_unset=True))
 

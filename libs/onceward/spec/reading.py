@@ -43,8 +43,11 @@ class Reader:
         source: bytes,
         report: Report,
         read_prompt: Callable[[PromptFile], PromptSpec | None] | None = None,
+        folder: Path | None = None,
     ) -> None:
         self.report = report
+        self.folder = folder
+        """What paths are relative to. None for a text, which may name no file."""
         self._read_prompt = read_prompt
         self._parts: dict[tuple[int, type], SpecModel | None] = {}
         self._subjects = [""]

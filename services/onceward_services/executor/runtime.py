@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from onceward_services.executor.cluster.courier import Courier
     from onceward_services.executor.cluster.hub import Hub
     from onceward_services.executor.environment import Environment
+    from onceward_services.executor.learning.cache import CorrectionCache
     from onceward_services.executor.quotas import Quotas
     from onceward_services.executor.runs.held import HeldRun
 
@@ -39,5 +40,7 @@ class Runtime:
     courier: Courier
     quotas: Quotas | None = None
     observers: Sequence[Observer] = ()
+    corrections: dict[str, CorrectionCache] = field(default_factory=dict)
+    """By tenant."""
     stragglers: dict[tuple[str, str], asyncio.Task[None]] = field(default_factory=dict)
     """Calls, by run key and slot, that were given up on and are still going."""

@@ -70,4 +70,8 @@ def aids_for(run: HeldRun, agent: AgentSpec, history: History) -> list[Aid]:
         from onceward_services.executor.graphs.reading import ReadingAid
 
         aids.append(ReadingAid(run, agent, history))
+    if agent.learning:
+        from onceward_services.executor.learning.aid import LearningTools
+
+        aids.append(LearningTools(run, agent, history))
     return aids

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from onceward.api.provider.v1.message_pb2 import SPEAKER_ASSISTANT, SPEAKER_TOOL, Message
 from onceward.messages import clip, user_message
 from onceward_services.executor.agents.history import BYTES_PER_TOKEN, History, estimate_tokens
+from onceward_services.executor.learning import standing
 
-INSTRUCTIONS = (
+_INSTRUCTIONS = (
     "You summarise a conversation so that an assistant can carry on without the original. Keep "
     "what the user wants and has ruled out, facts and identifiers that will be needed, every "
     "action "
@@ -23,6 +24,14 @@ class Plan(NamedTuple):
     prompt: Message
 
 
+def instructions(corrections: str) -> str:
+    if not corrections:
+        return _INSTRUCTIONS
+    return (
+        f"{_INSTRUCTIONS} The summary must obey what follows, and not repeat it.\n\n{corrections}"
+    )
+
+
 def plan(history: History, room: int) -> Plan | None:
     """`room` is how many tokens are known to fit. None where there is nothing to summarise."""
     messages = history.messages
@@ -36,7 +45,9 @@ def plan(history: History, room: int) -> Plan | None:
         kept -= 1
     if kept < 1:
         return None
-    transcript = _fit([_line(message) for message in messages[:kept]], room // 2 * BYTES_PER_TOKEN)
+    # Corrections are told again as they stand. In a summary they would outlive their retirement.
+    lines = [_line(e.message) for e in history.entries[:kept] if e.origin != standing.ORIGIN]
+    transcript = _fit(lines, room // 2 * BYTES_PER_TOKEN)
     return Plan(history.position(kept), user_message(transcript))
 
 

@@ -147,7 +147,8 @@ class Model:
             return False
         setup = ModelSetup()
         setup.CopyFrom(self._setup.setup)
-        setup.system_prompt, setup.output_schema = compaction.INSTRUCTIONS, b""
+        setup.system_prompt = compaction.instructions(self._run.corrections.text)
+        setup.output_schema = b""
         del setup.tools[:]
         await self._request(
             limits, estimate_tokens(plan.prompt) + len(setup.system_prompt), compacting=True

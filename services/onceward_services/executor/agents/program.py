@@ -23,6 +23,7 @@ from onceward_services.executor.agents.replies import Replies
 from onceward_services.executor.calls import results
 from onceward_services.executor.calls.binding import Binding
 from onceward_services.executor.calls.gate import Gate
+from onceward_services.executor.learning.reminding import Reminders
 from onceward_services.executor.runs import stopping
 from onceward_services.executor.runs.budget import BUDGET_EXHAUSTED
 from onceward_services.executor.runs.held import HeldRun
@@ -39,7 +40,7 @@ class AgentProgram(Program):
         self._replies = Replies(run, agent)
         self._consultants = Consultants(run, agent)
         self._memory = Memory(run, agent)
-        self._aids = aids_for(run, agent, self._history)
+        self._aids = [*aids_for(run, agent, self._history), Reminders(run, agent, self._history)]
         self._kit = Kit(run, agent)
         self._set_up_for: object = None
 

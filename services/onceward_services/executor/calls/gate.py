@@ -26,6 +26,7 @@ from onceward_services.executor.calls.arguments import check_arguments, read_arg
 from onceward_services.executor.calls.binding import Binding, Toolbox
 from onceward_services.executor.calls.reconciling import Inquiry, ask_a_person
 from onceward_services.executor.calls.sending import SEND_WINDOW, Attempt
+from onceward_services.executor.learning.guards import check_guards
 from onceward_services.executor.runs import budget, waiting
 from onceward_services.executor.runs.children import Heritage
 from onceward_services.executor.runs.held import HeldRun
@@ -117,6 +118,8 @@ class Gate:
         check_arguments(binding.parameters, arguments)
         if tool := binding.tool:
             terms.check_call(run, tool, arguments)
+        if run.corrections.guarded or binding.delegate:
+            await check_guards(run, call, binding, arguments)
         if not await self._toolbox.screen(call, binding, arguments):
             return
         if not (binding.tool or binding.delegate):

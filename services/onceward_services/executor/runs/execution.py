@@ -9,9 +9,10 @@ from onceward.api.common.v1.error_pb2 import Error
 from onceward.api.executor.v1.event_pb2 import Event, RunClaimed
 from onceward.api.executor.v1.run_pb2 import RUN_STATUS_FAILED, Outcome
 from onceward.clock import seconds_of
-from onceward.errors import OncewardError
+from onceward.errors import OncewardError, Unavailable
 from onceward.secrets import redact
 from onceward.stores.journal import Fenced
+from onceward_services.executor.learning.guards import corrections_of
 from onceward_services.executor.runs import leaving, mail, sessions, stopping, waiting
 from onceward_services.executor.runs.held import HeldRun
 from onceward_services.executor.runs.program import Incompatible, Program
@@ -32,6 +33,7 @@ class Execution:
         self._journal = list(journal)
         self._load = load
         self._prepared = False
+        self._corrected_at = 0
         self._behind = ""
         self._heir: str | None = None
         self._outage = False
@@ -126,6 +128,8 @@ class Execution:
         if behind := await sessions.wait_for_turn(run):
             self._behind = behind
             return
+        if self._corrected_at != run.policy.revision:
+            await self._load_corrections()
         try:
             if not self._prepared:
                 await program.prepare()
@@ -159,18 +163,34 @@ class Execution:
         it must be decided again.
         """
         run = self.run
+        is_outdated = run.policy_revision > run.policy.revision and await self._adopt_policy()
         if run.lost:
             return False
-        if run.policy_revision > run.policy.revision:
+        if is_outdated:
             run.retract_queued("the policy changed")
-            run.policy = await run.runtime.catalog.policy(
-                run.started.caller.tenant, run.policy_revision
-            )
             return False
         if run.state.stopping or self.handing_over:
             run.retract_queued("the run is stopping here")
         run.launch()
         return bool(run.work) or self._outage
+
+    async def _adopt_policy(self) -> bool:
+        """Returns whether it may differ for this run. Another user's correction does not."""
+        run = self.run
+        policy, corrections = run.policy, run.corrections.corrections
+        run.policy = await run.runtime.catalog.policy(
+            run.started.caller.tenant, run.policy_revision
+        )
+        try:
+            await self._load_corrections()
+        except Unavailable:  # The next advance meets it again, and waits.
+            return True
+        return run.policy.sources != policy.sources or run.corrections.corrections != corrections
+
+    async def _load_corrections(self) -> None:
+        revision = self.run.policy.revision
+        self.run.corrections = await corrections_of(self.run, revision)
+        self._corrected_at = revision
 
     def _deadline(self) -> float:
         return (

@@ -14,6 +14,7 @@ from onceward.api.executor.v1.run_pb2 import Outcome, Run
 from onceward.errors import Unavailable
 from onceward.stores.journal import Changes, Commit, Committed, Fenced, Hold, Release
 from onceward_services.executor.catalog import Pinned, Policy
+from onceward_services.executor.learning.standing import NO_CORRECTIONS
 from onceward_services.executor.runs.fold import fold, rules_of
 from onceward_services.executor.runs.state import RunState
 from onceward_services.executor.runs.work import Work
@@ -32,6 +33,8 @@ class HeldRun:
     pinned: Pinned
     policy: Policy
     """The tenant's current definitions, as of the last commit."""
+    corrections = NO_CORRECTIONS
+    """Those that bind the run, as of that policy."""
 
     def __init__(self, runtime: Runtime, hold: Hold, journal: Sequence[Event]) -> None:
         self.runtime = runtime
