@@ -31,15 +31,15 @@ def digest_value(value: Any) -> str:
     return digest_bytes(stringify(value, _key_order).encode())
 
 
-def _key_order(key: str) -> tuple[int, Any]:
+def _key_order(key: str) -> bytes:
     return _remembered_rank(key) if len(key) < _SHORT else _rank(key)
 
 
-def _rank(key: str) -> tuple[int, Any]:
+def _rank(key: str) -> bytes:
     # A JavaScript object lists array indexes first, in whatever order its keys were added.
     if ARRAY_INDEX.fullmatch(key) and int(key) <= _LAST_ARRAY_INDEX:
-        return 0, int(key)
-    return 1, collated(key)
+        return b"0" + int(key).to_bytes(4)
+    return b"1" + collated(key)
 
 
 _remembered_rank = lru_cache(maxsize=2**14)(_rank)

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
+from sys import intern
 from typing import NamedTuple
 
 from onceward_services.router.errors import GraphError, Json
@@ -24,15 +25,16 @@ class Graph:
         self.path = path
         self.id: str = definition["id"]
         self.entrypoints: dict[str, str] = definition["entrypoints"]
-        self.nodes: dict[str, Json] = {node["id"]: node for node in definition["nodes"]}
+        # With one copy of each name, a walk through a large graph stays in the processor's cache.
+        self.nodes: dict[str, Json] = {intern(node["id"]): node for node in definition["nodes"]}
         self.positions = {name: position for position, name in enumerate(self.nodes)}
         self.edges = [
             Edge(
                 position,
-                edge["from"],
-                edge["to"],
+                intern(edge["from"]),
+                intern(edge["to"]),
                 edge.get("kind", "flow"),
-                tuple(edge.get("outcomes", ["completed"])),
+                tuple(edge.get("outcomes", ("completed",))),
             )
             for position, edge in enumerate(definition["edges"])
         ]
