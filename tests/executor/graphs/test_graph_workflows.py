@@ -263,3 +263,19 @@ def test_what_a_graph_would_lack_is_a_fault_of_the_spec(desk, fields, words):
     provide(graph([step("think", "think.yaml"), step("a"), END]))
     with pytest.raises(SpecError, match=words):
         desk.open(**fields)
+
+
+def test_a_model_that_calls_a_graph_still_stops_at_its_gate(desk):
+    review = gate("review", inspectionAction="look.yaml", resolutionAction="think.yaml")
+    look = action("look", "agent", "read", skill="skill/SKILL.md")
+    provide(graph([review, END]), look={"look.yaml": look})
+    agents = [{"id": name, "provider": "script", "model": "m"} for name in ("boss", "worker", "spy")]
+    agents[0]["tools"] = [{"workflow": "flow"}]
+    desk.replies = [{"tool_calls": [{"name": "flow"}]}, "Looks fine.", "Carried out."]
+    with desk.open(agents={"look": "spy"}, spec={"agents": agents}) as client:
+        (item,) = client.run("Go.", agent="boss", session="s", run_id="r").waiting
+        assert (item.message, len(desk.seen)) == ("Go ahead with review?\nLooks fine.", 2)
+        client.approve(item.id)
+        assert client.resume("r").output == "Done."
+    assert "What spy last said:\nLooks fine." in desk.seen[2]
+    assert "Carried out." in desk.seen[3]
