@@ -98,3 +98,12 @@ def parse_json(source: bytes | str) -> Any:
         return _DECODER.decode(source if isinstance(source, str) else source.decode())
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
+
+
+def fields_of(source: bytes | str) -> dict[str, Any]:
+    """Those of a JSON object. Anything else has none."""
+    try:
+        value = parse_json(source)
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}

@@ -269,7 +269,9 @@ def test_a_model_that_calls_a_graph_still_stops_at_its_gate(desk):
     review = gate("review", inspectionAction="look.yaml", resolutionAction="think.yaml")
     look = action("look", "agent", "read", skill="skill/SKILL.md")
     provide(graph([review, END]), look={"look.yaml": look})
-    agents = [{"id": name, "provider": "script", "model": "m"} for name in ("boss", "worker", "spy")]
+    agents = [
+        {"id": name, "provider": "script", "model": "m"} for name in ("boss", "worker", "spy")
+    ]
     agents[0]["tools"] = [{"workflow": "flow"}]
     desk.replies = [{"tool_calls": [{"name": "flow"}]}, "Looks fine.", "Carried out."]
     with desk.open(agents={"look": "spy"}, spec={"agents": agents}) as client:

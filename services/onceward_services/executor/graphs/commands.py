@@ -11,9 +11,9 @@ from onceward.api.router.v1.route_pb2 import Action, Route
 from onceward.client.patience import patiently
 from onceward.clock import duration
 from onceward.errors import OncewardError, ToolError
+from onceward.jsonform import fields_of
 from onceward.rpc.transport import Transport
 from onceward.tools.base import Tool, ToolContext
-from onceward_services.executor.graphs.progress import fields_of
 
 # The router kills a command at its time-out. This lets its word of that arrive.
 _MARGIN_SECONDS = 5

@@ -9,11 +9,10 @@ from onceward.api.executor.v1.call_pb2 import Call, StateWrite
 from onceward.api.executor.v1.graph_pb2 import GraphActionEnded
 from onceward.api.executor.v1.run_pb2 import RUN_STATUS_COMPLETED, Outcome
 from onceward.errors import OncewardError
-from onceward.jsonform import parse_json
+from onceward.jsonform import fields_of, parse_json
 from onceward.limits import MAX_ARGUMENT_BYTES
 from onceward.messages import clip
 from onceward_services.executor.calls.arguments import read_arguments, violations
-from onceward_services.executor.graphs.progress import fields_of
 from onceward_services.executor.runs.budget import BUDGET_EXHAUSTED
 
 COMPLETED, FAILED, UNVERIFIED = "completed", "failed", "unverified"

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from onceward.api.router.v1.route_pb2 import Action, Gate, Route
-from onceward_services.executor.graphs.progress import Progress, fields_of
+from onceward.jsonform import fields_of
+from onceward_services.executor.graphs.progress import Progress
 
 
 class Part(NamedTuple):

@@ -10,7 +10,7 @@ from onceward.api.executor.v1.call_pb2 import STATE_SCOPE_SESSION, StateWrite
 from onceward.api.executor.v1.event_pb2 import Event
 from onceward.api.executor.v1.graph_pb2 import GraphActionEnded, GraphOpened, GraphStepStarted
 from onceward.api.router.v1.provider_pb2 import GraphQuery
-from onceward.jsonform import parse_json
+from onceward.jsonform import fields_of
 
 
 class Said(NamedTuple):
@@ -102,12 +102,3 @@ class Progress:
             route, self.step = self.step.route, None
             self.outcomes[route.after_action.record_node] = ended.outcome
             self.last_step = f"The step '{route.node}' was {ended.outcome}. {ended.problem}".strip()
-
-
-def fields_of(source: bytes | str) -> dict[str, Any]:
-    """Those of a JSON object. Anything else has none."""
-    try:
-        value = parse_json(source)
-    except ValueError:
-        return {}
-    return value if isinstance(value, dict) else {}

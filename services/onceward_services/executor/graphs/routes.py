@@ -10,11 +10,11 @@ from onceward.api.router.v1 import requests_pb2 as api
 from onceward.api.router.v1.provider_pb2 import GraphQuery, ProviderRef
 from onceward.api.router.v1.route_pb2 import Evaluation, ResourceLocation
 from onceward.errors import FailedPrecondition, InvalidArgument, NotFound, OncewardError
+from onceward.jsonform import fields_of
 from onceward.rpc.transport import Transport
 from onceward.spec.workflows import GraphSpec
 from onceward.yamlfile import parse_yaml
 from onceward_services.executor.calls.arguments import violations
-from onceward_services.executor.graphs.progress import fields_of
 from onceward_services.executor.runs.held import HeldRun
 from onceward_services.executor.runs.program import Incompatible
 from onceward_services.executor.runtime import Runtime

@@ -7,7 +7,7 @@ from typing import Any
 
 from onceward.api.executor.v1.event_pb2 import RunStarted
 from onceward.api.provider.v1.message_pb2 import Message
-from onceward.jsonform import parse_json
+from onceward.jsonform import fields_of
 from onceward.messages import text_of, user_message
 from onceward.secrets import redact
 from onceward.spec.agents import AgentSpec, CriterionSpec
@@ -19,10 +19,10 @@ _PLACEHOLDER = re.compile(r"\$?\{([A-Za-z_][A-Za-z0-9_]*)\}")
 def task_input(started: RunStarted, task: TaskSpec, outputs: Mapping[str, str]) -> Message:
     """Its dependencies' responses, then its prompt with placeholders filled in."""
     text = text_of(started.input)
-    from_input = {"input": text} | _fields(text)
-    values = from_input | _fields(started.variables.decode())
+    from_input = {"input": text} | fields_of(text)
+    values = from_input | fields_of(started.variables.decode())
     for output in outputs.values():
-        values |= _fields(output)
+        values |= fields_of(output)
 
     def fill(placeholder: re.Match[str]) -> str:
         value = values.get(placeholder[1], placeholder[0])
@@ -35,14 +35,6 @@ def task_input(started: RunStarted, task: TaskSpec, outputs: Mapping[str, str]) 
         before = [text]  # Or nothing would ever see the input.
     media = [part.media for part in started.input.parts if first and part.HasField("media")]
     return user_message(redact("\n\n".join([*before, _PLACEHOLDER.sub(fill, prompt)])), media)
-
-
-def _fields(text: str) -> dict[str, Any]:
-    try:
-        value = parse_json(text)
-    except ValueError:
-        return {}
-    return value if isinstance(value, dict) else {}
 
 
 def agent_for(task: TaskSpec, agent: AgentSpec) -> AgentSpec:
