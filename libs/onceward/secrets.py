@@ -4,16 +4,17 @@ The set is process-wide because the environment that secrets come from is.
 """
 
 import os
+import re
 
-# Anything shorter would match ordinary words, and is a placeholder rather than a secret.
-_SHORTEST = 8
+# A short value or a plain word, like `password`, is a placeholder. Hiding it would garble results.
+_PLACEHOLDER = re.compile(r".{0,7}|[a-z]{8,11}")
 _known: tuple[str, ...] = ()
 
 
 def protect(secret: str) -> str:
     """Has `redact` hide this value from now on, and returns it."""
     global _known
-    if len(secret) >= _SHORTEST and secret not in _known:
+    if not _PLACEHOLDER.fullmatch(secret) and secret not in _known:
         _known = tuple(sorted((*_known, secret), key=len, reverse=True))
     return secret
 
