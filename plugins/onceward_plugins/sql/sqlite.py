@@ -10,6 +10,7 @@ from contextlib import closing
 from itertools import chain
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
 
@@ -19,6 +20,8 @@ from onceward_plugins.sql.database import ADVANCE, Append, Database, T, Work, in
 _BUSY_SECONDS = 10
 _PASSING = ("BUSY", "LOCKED", "FULL", "IOERR", "NOMEM", "PROTOCOL")
 _LASTING = ("CANTOPEN", "CORRUPT", "NOTADB", "READONLY", "PERM")
+# SQLite's own lock is polled, so a busy executor's commits could starve its heartbeat.
+_write_locks: WeakValueDictionary[Path, threading.Lock] = WeakValueDictionary()
 
 
 class Sqlite(Database):
@@ -42,6 +45,7 @@ class Sqlite(Database):
             isolation_level="AUTOCOMMIT",
             hide_parameters=True,
         )
+        self._turn_to_write = _write_locks.setdefault(self._path, threading.Lock())
         self._writer = ThreadPoolExecutor(1, "sqlite-writer")
         self._readers = ThreadPoolExecutor(2, "sqlite-reader")
         self._connections: dict[int, sa.Connection] = {}
@@ -66,7 +70,8 @@ class Sqlite(Database):
 
     async def write(self, work: Work[T]) -> T:
         def transaction(connection: sa.Connection) -> T:
-            return in_transaction(connection, "BEGIN IMMEDIATE", work)
+            with self._turn_to_write:
+                return in_transaction(connection, "BEGIN IMMEDIATE", work)
 
         return await asyncio.get_running_loop().run_in_executor(
             self._writer, self._run, transaction
