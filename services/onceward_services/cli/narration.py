@@ -117,10 +117,7 @@ class Narrator:
             case "run_claimed" if event.run_claimed.recovered:
                 return "↻ recovered from the journal"
             case "run_parked" if behind := event.run_parked.behind_run_id:
-                return (
-                    f"… waits for run {behind} of its session. If nothing is running it: onceward "
-                    f"runs resume {behind}"
-                )
+                return f"… waits for run {behind} of its session"
             case "model_failed" if event.model_failed.HasField("retry_time"):
                 failed = event.model_failed
                 pause = max(0, seconds_of(failed.retry_time) - time.time())

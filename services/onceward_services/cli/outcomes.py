@@ -30,8 +30,7 @@ async def see_through(
     narrator = Narrator(client)
     while True:
         run = await narrator.follow(run.run_id, silent_through=silent_through)
-        # A run in a session's queue shows what another run waits for, which is not ours to run.
-        may_ask = ask and sys.stdin.isatty() and not run.queued_behind
+        may_ask = ask and sys.stdin.isatty()
         if not (may_ask and await _ask_about(client, run)):
             break
     if run.status == run_pb2.RUN_STATUS_COMPLETED and (

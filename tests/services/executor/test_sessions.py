@@ -147,3 +147,13 @@ async def test_session_state_flows_through_steps_and_back_from_a_sub_agent(embed
     async with embedded(model.spec(*agents, workflows=[steps]), tools=[count]) as client:
         assert (await client.run("go", workflow="twice", session="s")).output == "[3,3,3]"
         assert (await client.run("go", agent="counter", session="s")).output == "[4,4,4]"
+
+
+async def test_an_embedded_message_first_finishes_a_run_that_nobody_is_running(embedded):
+    spec = Model(["__ask_user__: Which?", "first", "second"]).spec()
+    async with embedded(spec) as client:
+        first = await client.run("one", session="s")
+    async with embedded(spec) as client:
+        await client.answer(first.waiting[0].id, "That one.")
+        assert (await client.run("two", session="s")).output == "second"
+        assert (await client.get(first.run_id)).output == "first"

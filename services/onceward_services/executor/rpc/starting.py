@@ -17,7 +17,7 @@ from onceward.jsonform import enum_value, parse_json
 from onceward.limits import MAX_INPUT_BYTES, MAX_PAGE_SIZE
 from onceward.messages import user_message
 from onceward.spec.setup import model_setup
-from onceward.stores.keys import run_key
+from onceward.stores.keys import root_key, run_key
 from onceward_services.executor.catalog import Pinned
 from onceward_services.executor.programs import agents_under
 from onceward_services.executor.rpc.access import new_run_id
@@ -75,7 +75,16 @@ class Starting(Methods):
             )
             session = session_key(new, pinned.definitions.app)
         idle = new.if_busy == run_pb2.BUSY_POLICY_REJECT
-        return await self.create(journal, session=session, only_if_idle=idle)
+        run = await self.create(journal, session=session, only_if_idle=idle)
+        if run and session:
+            await self._attend_those_ahead(run_key(new.caller.tenant, new.run_id))
+        return run
+
+    async def _attend_those_ahead(self, key: str) -> None:
+        """Embedded, nobody else may ever finish the runs that this one must wait for."""
+        if self.worker.roots is not None:
+            for ahead in await self.store.turns.ahead_of(key):
+                self.worker.attend(ahead)
 
     async def create(
         self, journal: list[Event], *, session: str | None = None, only_if_idle: bool = False
@@ -126,6 +135,7 @@ class Starting(Methods):
 
     async def carry_on(self, caller: Identity, key: str, run_id: str) -> None:
         self.worker.attend(key)
+        await self._attend_those_ahead(root_key(key))
         request = api.ListWaitingItemsRequest(
             run_id=run_id, kind=WAITING_KIND_INCOMPATIBLE, page_size=MAX_PAGE_SIZE
         )

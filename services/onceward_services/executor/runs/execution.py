@@ -37,6 +37,7 @@ class Execution:
         self._behind = ""
         self._heir: str | None = None
         self._outage = False
+        self._warned_of = ""
         self.on_progress: Callable[[], None] | None = None
         """Called once, when a run that has been in crashes gets a result or is let go."""
 
@@ -148,8 +149,9 @@ class Execution:
     async def _recover(self, error: Exception) -> None:
         run = self.run
         if isinstance(error, OncewardError) and error.retryable:
-            log.warning("Run %s waits: %s", run.started.run_id, error)
-            self._outage = True
+            if error.kind != self._warned_of:
+                log.warning("Run %s waits: %s", run.started.run_id, error)
+            self._outage, self._warned_of = True, error.kind
             run.look_again_at(time.time() + max(_OUTAGE_PAUSE, error.retry_after or 0))
             return
         if not isinstance(error, OncewardError):
