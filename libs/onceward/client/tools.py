@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from onceward.api.executor.v1 import tool_pb2 as api
+from onceward.api.executor.v1.run_pb2 import RUN_STATUS_SUSPENDED
 from onceward.api.knowledge.v1 import tool_pb2 as discovery
 from onceward.client.portal import Blocking, blocking
 from onceward.errors import InvalidArgument
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 class AsyncTools:
     def __init__(self, client: "AsyncClient") -> None:
-        self._call = client._call
+        self._call, self._at_rest = client._call, client._at_rest
 
     async def invoke(
         self,
@@ -41,9 +42,14 @@ class AsyncTools:
             tool=tool,
             arguments=encoded,
             fingerprint=fingerprint,
-            no_wait=not wait,
+            no_wait=True,
         )
-        return (await self._call(request, api.InvokeToolResponse)).invocation
+        made = (await self._call(request, api.InvokeToolResponse)).invocation
+        if not wait or made.status >= RUN_STATUS_SUSPENDED:
+            return made
+        # Apart, so that an accepted call is waited for as patiently as any run, across a restart.
+        await self._at_rest(made.invocation_id)
+        return await self.invocation(made.invocation_id)
 
     async def invocation(self, invocation_id: str) -> api.Invocation:
         """Only looks."""

@@ -160,7 +160,7 @@ class _Reader:
         if not path.startswith("/") or re.search(r"[?#\\]|/\.\.?(/|$)", path):
             raise Unusable("invalid_path", f"`{path}` is not a plain path from the base URL.")
         declared = {place.name for place in self._places.values() if place.kind == "path"}
-        for name in declared ^ set(SLOT.findall(path)):
+        for name in sorted(declared ^ set(SLOT.findall(path))):
             raise Unusable("invalid_path", f"`{name}` must be both in the path and a parameter.")
 
     def _add_body(self, body: dict[str, Any]) -> str:

@@ -16,8 +16,7 @@ from onceward.client.asynchronous import AsyncClient
 from onceward.clock import seconds_of
 from onceward.jsonform import short_name
 from onceward.messages import calls_of, text_of
-from onceward.tools.sensitive import shown_arguments
-from onceward.tools.wrapping import unwrapped
+from onceward.tools.sensitive import shown_request
 from onceward_services.cli.common import one_line, say, show
 
 _MAX_FOLLOWED_CHILDREN = 32
@@ -91,18 +90,12 @@ class Narrator:
         elif event.HasField("call_proposed"):
             self._calls[event.call_proposed.slot] = event.call_proposed.request
         elif event.HasField("call_resolved"):
-            self._resolve(event.call_resolved)
+            slot = event.call_resolved.slot
+            self._calls[slot] = shown_request(self._calls[slot], event.call_resolved)
         elif event.HasField("child_started"):
             self._follow_child(event.child_started, aloud)
         if aloud and (line := self._line(event)):
             self._say(line)
-
-    def _resolve(self, resolved: events.CallResolved) -> None:
-        call = call_pb2.Call(request=self._calls[resolved.slot], sensitive=resolved.sensitive)
-        if resolved.unwrap:
-            call.request.name, call.request.arguments = unwrapped(call.request.arguments)
-        call.request.arguments = shown_arguments(call)
-        self._calls[resolved.slot] = call.request
 
     def _follow_child(self, child: events.ChildStarted, aloud: bool) -> None:
         name, task = child.target.agent or child.target.workflow, None

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import time
 from typing import Annotated
@@ -7,8 +8,11 @@ from aiohttp import web
 from fastapi import FastAPI, Form, Header, HTTPException, Query
 from pydantic import BaseModel
 
+from onceward import AsyncClient
 from onceward.errors import ToolError
+from onceward.jsonform import to_json
 from onceward.limits import MAX_RESULT_BYTES
+from onceward.spec.document import Spec
 from onceward.tools.base import OutcomeUnknown, ToolContext
 from tests.plugins.openapi.documents import fields, operation, parameter
 from tests.support.sources import call, inventory, reasons, serving
@@ -157,6 +161,18 @@ async def test_a_success_stays_one_when_its_body_is_endless_or_lost(backend):
     assert len((await call(act)).text) == MAX_RESULT_BYTES + 1
     backend.answer = torn
     assert "took effect (HTTP 201" in (await call(act)).text
+
+
+async def test_a_time_out_leaves_a_write_unknown_and_only_fails_a_read(backend, tmp_path):
+    await backend.tools({"/": {"get": operation("look"), "post": operation("act")}})
+    backend.answer = lambda _: asyncio.Event().wait()
+    source = {"type": "openapi", "path": str(tmp_path / "api.json"), "allow": "*"}
+    source |= {"base_url": f"http://127.0.0.1:{backend.server.port}"}
+    source |= {"tools": {name: {"timeout": 0.2} for name in ("look", "act")}}
+    spec = Spec.model_validate({"tool_sources": [source]})
+    async with AsyncClient(spec, database_url=f"sqlite:///{tmp_path}/db") as client:
+        made = [to_json(await client.tools.invoke(name)) for name in ("look", "act")]
+    assert [each["call"]["status"] for each in made] == ["failed", "unknown"]
 
 
 class Part(BaseModel):

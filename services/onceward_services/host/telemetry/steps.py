@@ -9,6 +9,7 @@ from onceward.api.provider.v1.completion_pb2 import Completion
 from onceward.api.provider.v1.message_pb2 import ToolCall
 from onceward.jsonform import short_name
 from onceward.messages import calls_of
+from onceward.tools.sensitive import shown_arguments, shown_request
 from onceward_services.executor.agents.asking import MODEL
 from onceward_services.executor.runs.held import HeldRun
 
@@ -20,7 +21,12 @@ class Steps(ABC):
 
     def __init__(self, run: HeldRun) -> None:
         state = run.state
-        self._requests = {slot: call.request for slot, call in state.open_calls.items()}
+        self._requests = {
+            slot: ToolCall(
+                id=call.request.id, name=call.request.name, arguments=shown_arguments(call)
+            )
+            for slot, call in state.open_calls.items()
+        }
         self._began = {
             slot: call.propose_time.ToNanoseconds()
             for slot, call in state.open_calls.items()
@@ -57,6 +63,9 @@ class Steps(ABC):
 
     def on_call_proposed(self, proposed: events.CallProposed, _: Event) -> None:
         self._requests[proposed.slot] = proposed.request
+
+    def on_call_resolved(self, resolved: events.CallResolved, _: Event) -> None:
+        self._requests[resolved.slot] = shown_request(self._requests[resolved.slot], resolved)
 
     def on_call_dispatched(self, dispatched: events.CallDispatched, event: Event) -> None:
         self._begin(dispatched.slot, event)

@@ -168,7 +168,7 @@ Global___Invocation: _TypeAlias = Invocation  # noqa: Y015
 
 @_typing.final
 class InvokeToolRequest(_message.Message):
-    """One call to make. The whole message may have 2 MiB."""
+    """One call to make. Its name and arguments, as sent, may have 2 MiB."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
