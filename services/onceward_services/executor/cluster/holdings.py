@@ -97,7 +97,7 @@ class Holdings:
     async def _drive(self, holding: Holding, execution: Execution, *, claimed: bool) -> None:
         run = execution.run
         if (
-            run.state.held
+            execution.is_recovering
             and not claimed
             and (company := self._suspects.get(run.state.crashes + 1))
         ):

@@ -49,10 +49,15 @@ class Execution:
         self.run.observe()
         self._prepared = False
 
+    @property
+    def is_recovering(self) -> bool:
+        """Before `claim`. A holder that died before its first commit left only a higher fence."""
+        return self.run.state.held or self.run.hold.fence > self.run.state.fence + 1
+
     async def claim(self) -> None:
         run = self.run
         claimed = RunClaimed(
-            executor=run.runtime.holder, fence=run.hold.fence, recovered=run.state.held
+            executor=run.runtime.holder, fence=run.hold.fence, recovered=self.is_recovering
         )
         run.record(Event(run_claimed=claimed))
         if claimed.recovered:  # Counted before anything can bring this process down too.

@@ -26,6 +26,7 @@ class RunState:
         self.started = first.run_started
         self.account = Account()
         self.held = False
+        self.fence = 0
         self.crashes = 0
         """Holders in a row that died without getting a reply or a result."""
         self.turns = 0
@@ -64,7 +65,7 @@ class RunState:
         return next((item for item in self.waiting.values() if item.slot == slot), None)
 
     def on_run_claimed(self, claimed: events.RunClaimed, event: Event) -> None:
-        self.held = True
+        self.held, self.fence = True, claimed.fence
         self.crashes += claimed.recovered
         self.account.begin_stretch(seconds_of(self.last.time), seconds_of(event.time))
 
