@@ -1,10 +1,19 @@
 """Settings. Each is read from the variable `ONCEWARD_` plus its name in capitals."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+)
 
 from onceward.errors import InvalidArgument
 from onceward.identity import DEFAULT, TENANT_PATTERN
@@ -42,6 +51,29 @@ class TenantLimits(BaseModel):
 
 
 _UNLIMITED = TenantLimits()
+
+
+def _origin(given: str) -> str:
+    """As a browser sends it."""
+    origin = given.strip().lower().removesuffix("/")
+    if not re.fullmatch(r"https?://[^/*?#@\s]+", origin):
+        raise ValueError("an origin is a scheme and a host, such as https://shop.example")
+    return origin.removesuffix(":443" if origin.startswith("https") else ":80")
+
+
+class Widget(BaseModel):
+    """A chat widget: who answers in it, and where it may be shown."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    agent: str
+    origins: tuple[Annotated[str, AfterValidator(_origin)], ...] = Field(min_length=1)
+    secret: SecretStr = Field(min_length=16)
+    tenant: str = Field(DEFAULT, pattern=TENANT_PATTERN)
+    title: str = "Chat"
+    greeting: str = ""
+    messages_per_minute: int = Field(20, ge=1)
+    total_messages_per_minute: int = Field(600, ge=1)
 
 
 class Settings(BaseModel):
@@ -91,6 +123,12 @@ class Settings(BaseModel):
     provider_address: str | None = Field(None, description="The provider, where it runs apart.")
     router_address: str | None = Field(None, description="The router, where it runs apart.")
     knowledge_address: str | None = Field(None, description="Knowledge, where it runs apart.")
+    gateway_hosts: Annotated[tuple[str, ...], _FromCommas] = Field(
+        (), description="Names that the gateway answers to, beside `localhost` and addresses."
+    )
+    widgets: Annotated[dict[str, Widget], _FromJson] = Field(
+        {}, description="A JSON object of the gateway's chat widgets, by name."
+    )
     lease_ttl: float = Field(
         6, ge=0.2, description="Seconds for which a silent executor keeps its runs."
     )

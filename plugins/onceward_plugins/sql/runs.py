@@ -108,7 +108,8 @@ class SqlRunIndex:
 
         def read(connection: sa.Connection) -> tuple[list[WaitingItem], str]:
             rows = connection.execute(query).all()
-            return _with_arguments(connection, rows[:size]), _next_token(rows, size)
+            room = 0 if request.omit_arguments else MAX_PAGE_BYTES
+            return _with_arguments(connection, rows[:size], room), _next_token(rows, size)
 
         return await self._database.read(read)
 
@@ -154,10 +155,10 @@ def _next_token(rows: Sequence[Any], size: int) -> str:
     return page_token(rows[size - 1].created_at, rows[size - 1].key) if len(rows) > size else ""
 
 
-def _with_arguments(connection: sa.Connection, rows: Sequence[Any]) -> list[WaitingItem]:
+def _with_arguments(connection: sa.Connection, rows: Sequence[Any], room: int) -> list[WaitingItem]:
     """The items, each with its arguments for as long as the page has room."""
     items = {row.key: WaitingItem.FromString(row.item) for row in rows}
-    room, fitting = MAX_PAGE_BYTES - sum(len(row.item) for row in rows), []
+    room, fitting = max(0, room - sum(len(row.item) for row in rows)), []
     for row in rows:
         if row.length > room:
             items[row.key].arguments_omitted = True

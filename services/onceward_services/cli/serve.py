@@ -4,6 +4,7 @@ import asyncio
 import logging
 import signal
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -19,32 +20,54 @@ from onceward_services.host.server import serve as serve_grpc
 
 app = new_app()
 
+_PARTS = (*SERVICES, "gateway")
+_USUAL_ADDRESS = "127.0.0.1:7433"
+
 
 @app.command()
 def serve(
     spec: Annotated[Path | None, typer.Argument(help="The agents, tools and providers.")] = None,
     only: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help=f"Serve only: {', '.join(SERVICES)}.")
+        list[str] | None, typer.Option(metavar="NAME", help=f"Serve only: {', '.join(_PARTS)}.")
     ] = None,
-    listen: Annotated[str, typer.Option(metavar="HOST:PORT")] = "127.0.0.1:7433",
+    listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="The address for gRPC.")
+    ] = _USUAL_ADDRESS,
+    http: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="The address for the console and the HTTP APIs. By default 127.0.0.1:7480, or "
+            "any free port if that is taken or --listen is given.",
+        ),
+    ] = None,
     monitor: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Serve probes and metrics over HTTP.")
     ] = None,
 ) -> None:
-    """Serve over gRPC until SIGTERM or Ctrl-C, then hand runs over and stop."""
-    execute(_serve(spec, only or list(SERVICES), listen, monitor))
+    """Serve gRPC and the console until SIGTERM or Ctrl-C, then hand runs over and stop."""
+    execute(_serve(spec, only or list(_PARTS), listen, http, monitor))
 
 
-async def _serve(spec: Path | None, wanted: list[str], listen: str, monitor: str | None) -> None:
-    for unknown in set(wanted) - set(SERVICES):
+async def _serve(
+    spec: Path | None, wanted: list[str], listen: str, http: str | None, monitor: str | None
+) -> None:
+    for unknown in set(wanted) - set(_PARTS):
         raise InvalidArgument(
-            "unknown_service", f"--only takes {', '.join(SERVICES)}, not '{unknown}'."
+            "unknown_service", f"--only takes {', '.join(_PARTS)}, not '{unknown}'."
         )
     services = [service for service in SERVICES if service in wanted]
     # A service that is served here is also called here, even if replicas share their variables.
     settings = Settings.from_environment().model_copy(
         update={f"{service}_address": None for service in services}
     )
+    if not services:
+        settings = _for_gateway_alone(settings)
+    if http and "gateway" not in wanted:
+        raise InvalidArgument("invalid_request", "--http needs the gateway: add --only gateway.")
+    if not http and listen != _USUAL_ADDRESS:
+        # Whoever chooses a port may be starting several servers. Alone, the gateway takes it.
+        http = "127.0.0.1:0" if services else listen
     announce = _set_up_log(settings)
     async with Host(Setup(settings, spec), server=True, serving=services) as host:
         for stop in (signal.SIGTERM, signal.SIGINT):
@@ -57,12 +80,34 @@ async def _serve(spec: Path | None, wanted: list[str], listen: str, monitor: str
             from onceward_services.host.environment import environment
 
             await environment(host)  # First, so that all of the spec's faults are told at once.
-        await serve_grpc(
-            host,
-            services,
-            listen,
-            lambda address: announce(f"Serving {', '.join(services)} on {address}"),
+        async with AsyncExitStack() as stack:
+            url = ""
+            if "gateway" in wanted:
+                from onceward_services.host.gateway import gateway
+
+                url = await stack.enter_async_context(gateway(host, http))
+
+            def on_ready(address: str) -> None:
+                announce(f"Serving {', '.join(services or wanted)} on {address}")
+                if url:
+                    announce(f"The console is at {url}")
+
+            if services:
+                await serve_grpc(host, services, listen, on_ready)
+            else:
+                host.started = True
+                on_ready(url.partition("://")[2])
+                await host.draining.wait()
+
+
+def _for_gateway_alone(settings: Settings) -> Settings:
+    """It looks for each service beside the executor, unless it is told where."""
+    if not settings.executor_address:
+        raise InvalidArgument(
+            "invalid_setting", "A gateway that runs apart needs ONCEWARD_EXECUTOR_ADDRESS."
         )
+    unset = [name for service in SERVICES if not getattr(settings, name := f"{service}_address")]
+    return settings.model_copy(update=dict.fromkeys(unset, settings.executor_address))
 
 
 def _set_up_log(settings: Settings) -> Callable[[str], None]:

@@ -631,6 +631,7 @@ class ListWaitingItemsRequest(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
     RUN_ID_FIELD_NUMBER: _builtins.int
+    OMIT_ARGUMENTS_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """50 by default, 1,000 at most."""
     page_token: _builtins.str
@@ -639,6 +640,8 @@ class ListWaitingItemsRequest(_message.Message):
     """Only items of this kind."""
     run_id: _builtins.str
     """Only items of this run and its descendants."""
+    omit_arguments: _builtins.bool
+    """Leaves out the arguments of every item, and not only those that do not fit."""
     def __init__(
         self,
         *,
@@ -646,10 +649,11 @@ class ListWaitingItemsRequest(_message.Message):
         page_token: _builtins.str | None = ...,
         kind: _waiting_pb2.WaitingKind.ValueType | None = ...,
         run_id: _builtins.str | None = ...,
+        omit_arguments: _builtins.bool | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "omit_arguments", b"omit_arguments", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,145 @@
+"""OpenAI's Chat Completions, on which each agent and workflow is a model."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any
+
+from aiohttp import web
+
+from onceward.api.executor.v1.run_pb2 import RUN_STATUS_COMPLETED, RUN_STATUS_SUSPENDED, Run
+from onceward.api.executor.v1.waiting_pb2 import WAITING_KIND_APPROVAL, WAITING_KIND_INPUT
+from onceward.errors import ModelError, OncewardError
+from onceward.jsonform import to_json
+from onceward.messages import text_of
+from onceward_services.gateway import wire
+from onceward_services.gateway.chat_runs import run_for
+from onceward_services.gateway.services import BACKEND, Services
+from onceward_services.gateway.transcript import ChatRequest
+from onceward_services.gateway.watching import name_of, target_named, targets, watch
+
+routes = web.RouteTableDef()
+
+
+@routes.get("/v1/models")
+async def list_models(request: web.Request) -> web.Response:
+    found = await targets(await request.app[BACKEND].services(request.headers))
+    names = dict.fromkeys(name_of(each.target) for each in found)
+    return wire.json_response({"object": "list", "data": [*map(_model, names)]})
+
+
+@routes.get("/v1/models/{name:.+}")
+async def get_model(request: web.Request) -> web.Response:
+    services = await request.app[BACKEND].services(request.headers)
+    target = await target_named(services, request.match_info["name"])
+    return wire.json_response(_model(name_of(target)))
+
+
+@routes.post("/v1/chat/completions")
+async def complete(request: web.Request) -> web.StreamResponse:
+    services = await request.app[BACKEND].services(request.headers)
+    chat = await wire.read_body(request, ChatRequest)
+    chat.check()
+    run, after = await run_for(services, chat, request.headers)
+    if chat.stream:
+        return await wire.send_events(request, _chunks(services, chat, run, after))
+    try:
+        async with aclosing(watch(services, run.run_id, after)) as steps:
+            run = [step.run async for step in steps if step.HasField("run")][-1]
+        message = {"role": "assistant", "content": _reply(run)}
+    except OncewardError as error:
+        # The run may have acted before it failed, so the client must not send it again unasked.
+        failure = wire.error_response(error)
+        failure.headers["X-Should-Retry"] = "false"
+        return failure
+    choice = {"index": 0, "message": message, "finish_reason": "stop"}
+    body = _head(run, "chat.completion") | {"choices": [choice], "usage": _usage(run)}
+    return wire.json_response(body | _standing(run))
+
+
+async def _chunks(
+    services: Services, chat: ChatRequest, run: Run, after: int
+) -> AsyncGenerator[bytes, None]:
+    head, shown = _head(run, "chat.completion.chunk"), _Shown()
+
+    def chunk(delta: dict[str, str], finish: str | None = None, **more: Any) -> bytes:
+        choice = {"index": 0, "delta": delta, "finish_reason": finish}
+        return wire.event(head | {"choices": [choice]} | more)
+
+    yield chunk({"role": "assistant", "content": ""})
+    async with aclosing(watch(services, run.run_id, after)) as steps:
+        async for step in steps:
+            text = ""
+            if step.HasField("run"):
+                text = shown.become(_reply(run := step.run))
+            elif step.HasField("delta"):
+                text = shown.become(("" if step.delta.reset else shown.text) + step.delta.text)
+            elif step.event.HasField("model_replied"):
+                text = shown.become(text_of(step.event.model_replied.completion.message))
+            if text:
+                yield chunk({"content": text})
+    yield chunk({}, "stop", **_standing(run))
+    if chat.stream_options and chat.stream_options.include_usage:
+        yield wire.event(head | {"choices": [], "usage": _usage(run)})
+    yield b"data: [DONE]\n\n"
+
+
+class _Shown:
+    """The protocol cannot take text back, so a reply that begins afresh is a new paragraph."""
+
+    def __init__(self) -> None:
+        self.text = ""
+        self._sent = ""
+
+    def become(self, text: str) -> str:
+        """Returns what the client lacks."""
+        self.text = text
+        if self._sent.startswith(text):
+            return ""
+        lacking = text[len(self._sent) :] if text.startswith(self._sent) else f"\n\n{text}"
+        self._sent = text
+        return lacking
+
+
+def _reply(run: Run) -> str:
+    if run.status == RUN_STATUS_COMPLETED:
+        return run.output
+    if run.status != RUN_STATUS_SUSPENDED:
+        message = run.error.message or "It was cancelled."
+        raise ModelError(
+            run.error.kind or "cancelled",
+            f"Run {run.run_id}: {message}",
+            details={"run_id": run.run_id},
+        )
+    for item in run.waiting:
+        if item.kind == WAITING_KIND_INPUT:
+            return item.message
+    first = run.waiting[0]
+    need = (
+        f"approve its call of {first.tool}" if first.kind == WAITING_KIND_APPROVAL else "look at it"
+    )
+    return f"Run {run.run_id} waits for a person to {need}. It will then go on by itself."
+
+
+def _model(name: str) -> dict[str, Any]:
+    return {"id": name, "object": "model", "created": 0, "owned_by": "onceward"}
+
+
+def _head(run: Run, kind: str) -> dict[str, Any]:
+    created = run.create_time.seconds
+    return {"id": run.run_id, "object": kind, "created": created, "model": name_of(run.target)}
+
+
+def _standing(run: Run) -> dict[str, Any]:
+    whole = to_json(run)
+    return {"onceward": {key: whole[key] for key in ("run_id", "status", "waiting", "citations")}}
+
+
+def _usage(run: Run) -> dict[str, Any]:
+    usage = run.usage
+    return {
+        "prompt_tokens": usage.input_tokens,
+        "completion_tokens": usage.output_tokens,
+        "total_tokens": usage.input_tokens + usage.output_tokens,
+        "prompt_tokens_details": {"cached_tokens": usage.cached_input_tokens},
+        "completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+    }

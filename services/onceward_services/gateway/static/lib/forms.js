@@ -1,0 +1,108 @@
+// Forms and dialogs. Each guards its unsaved edits, and keeps password managers out.
+
+import { fill, h, newId } from "./dom.js";
+import { problem } from "./ui.js";
+
+const DISCARD = "Discard what you have typed?";
+export const NO_AUTOFILL = {
+  autocomplete: "off",
+  "data-1p-ignore": true,
+  "data-bwignore": true,
+  "data-lpignore": "true",
+};
+
+const entries = (element) => [...new FormData(element)];
+const snapshot = (element) =>
+  JSON.stringify(entries(element).map(([name, value]) => [name, value.name ?? value]));
+const saved = new WeakMap();
+const isEdited = (element) => saved.has(element) && saved.get(element) !== snapshot(element);
+const hasEdits = (root) => [...root.querySelectorAll("form")].some(isEdited);
+
+export const mayLeave = (root = document) => !hasEdits(root) || confirm(DISCARD);
+
+addEventListener("beforeunload", (event) => hasEdits(document) && event.preventDefault());
+
+/**
+ * `submit(values, {choice, request_id})` gets the fields by name, and the value of the button that
+ * was pressed. The id stays until a submission succeeds or is edited, so a second try is safe.
+ */
+export function form(submit, ...children) {
+  const failure = h("div");
+  const element = h(
+    "form.form",
+    { autocomplete: "off" },
+    children.slice(0, -1),
+    failure,
+    children.at(-1),
+  );
+  let request_id = newId();
+  saved.set(element, snapshot(element));
+  element.addEventListener("input", () => (request_id = newId()));
+  element.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    if (element.ariaBusy === "true") return;
+    const before = saved.get(element);
+    element.ariaBusy = "true";
+    saved.delete(element); // What is being saved must not hold up the page that follows it.
+    try {
+      const values = Object.fromEntries(entries(element));
+      await submit(values, { choice: event.submitter?.value, request_id });
+      request_id = newId();
+      saved.set(element, snapshot(element));
+      fill(failure);
+    } catch (error) {
+      saved.set(element, before);
+      fill(failure, problem(error));
+    }
+    element.ariaBusy = "false";
+  });
+  return element;
+}
+
+export const field = (label, control, hint) =>
+  h("label.field", h("span", label), control, hint && h("small", hint));
+
+export const input = (name, attributes = {}) => h("input", { name, ...NO_AUTOFILL, ...attributes });
+
+export const textarea = (name, { value = "", ...attributes } = {}) =>
+  h("textarea", { name, rows: 3, ...NO_AUTOFILL, ...attributes }, value);
+
+/** `options` are `[value, label]` pairs. */
+export const select = (name, options, chosen, attributes = {}) =>
+  h(
+    "select",
+    { name, ...attributes },
+    options.map(([value, label]) => h("option", { value, selected: value === chosen }, label)),
+  );
+
+export function dialog(title, content) {
+  const close = () => mayLeave(element) && element.close();
+  const element = h(
+    "dialog",
+    { "aria-label": title, onclose: () => element.remove() },
+    h("header", h("h2", title)),
+    content(close, () => element.close()),
+    h("button.quiet.close", { type: "button", "aria-label": "Close", onclick: close }, "×"),
+  );
+  element.addEventListener("cancel", (event) => mayLeave(element) || event.preventDefault());
+  document.querySelector("main").append(element);
+  element.showModal();
+}
+
+/** A form in a dialog, which closes once `submit` has succeeded. */
+export function ask(title, { action, tone = "primary", submit }, ...children) {
+  dialog(title, (cancel, done) =>
+    form(
+      async (...given) => {
+        await submit(...given);
+        done();
+      },
+      children,
+      h(
+        ".actions.end",
+        h("button", { type: "button", onclick: cancel }, "Cancel"),
+        h(`button.${tone}`, action),
+      ),
+    ),
+  );
+}

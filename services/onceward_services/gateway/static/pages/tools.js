@@ -1,0 +1,151 @@
+// The tools that are on offer, and why any others are not.
+
+import { fill, h } from "../lib/dom.js";
+import { count } from "../lib/format.js";
+import { dialog, input } from "../lib/forms.js";
+import {
+  badge,
+  button,
+  code,
+  empty,
+  facts,
+  frame,
+  mono,
+  muted,
+  section,
+  showJson,
+  table,
+} from "../lib/ui.js";
+
+const SHOWN = 200;
+const ABOUT =
+  "A read is repeated freely, and an idempotent call under the same key. A write is never sent twice. A tool that declares nothing counts as a write. An agent's spec can add approvals of its own.";
+const effect = (tool) => badge(tool.effect, tool.effect);
+const COLUMNS = [
+  [
+    "Tool",
+    (tool) =>
+      button(
+        [h("strong", mono(tool.name)), " ", muted(tool.description.slice(0, 200))],
+        () => details(tool),
+        "row",
+      ),
+    "wide",
+  ],
+  ["Effect", effect],
+  [
+    "Approval",
+    ({ approvals }) =>
+      muted(approvals.length ? (approvals.includes("true") ? "Always" : "Conditional") : "–"),
+    "extra",
+  ],
+  ["Source", (tool) => muted(tool.source), "extra.short"],
+];
+const LEFT_OUT = [
+  ["Tool", (tool) => mono(tool.name), "short"],
+  ["Why", (tool) => [tool.reason, " ", muted(mono(tool.kind))], "wide.wrap"],
+  ["Source", (tool) => muted(tool.source), "extra.short"],
+];
+
+export default async function (page) {
+  let [tools, leftOut, page_token] = [[], [], ""];
+  do {
+    const listed = await page.call("executor/ListTools", { page_token });
+    [tools, leftOut, page_token] = [
+      tools.concat(listed.tools),
+      leftOut.concat(listed.left_out),
+      listed.next_page_token,
+    ];
+  } while (page_token);
+  if (!tools.length && !leftOut.length) {
+    return frame(
+      page,
+      { title: "Tools", about: ABOUT },
+      empty(
+        "tools",
+        "No tools to show",
+        "They come from ",
+        mono("tool_sources"),
+        " in the server's spec. Below the operator role, only those that you may invoke are listed.",
+      ),
+    );
+  }
+
+  const lists = h(".stack");
+  function draw(text = "") {
+    const matches = (tool) =>
+      `${tool.name} ${tool.source} ${tool.description ?? tool.reason}`
+        .toLowerCase()
+        .includes(text.toLowerCase());
+    const part = (columns, all) => [
+      table(columns, all.slice(0, SHOWN)),
+      all.length > SHOWN &&
+        muted(`The first ${SHOWN} of ${count(all.length, "tool")}. Filter to see others.`),
+    ];
+    const [offered, others] = [tools.filter(matches), leftOut.filter(matches)];
+    fill(
+      lists,
+      offered.length ? part(COLUMNS, offered) : empty("tools", "No tool matches"),
+      others.length > 0 && section("Left out", part(LEFT_OUT, others)),
+    );
+  }
+  const oninput = ({ target }) => {
+    history.replaceState(history.state, "", page.with({ q: target.value }));
+    draw(target.value);
+  };
+  draw(page.query.q);
+  return frame(
+    page,
+    {
+      title: "Tools",
+      about: ABOUT,
+      beside: leftOut.length > 0 && badge("partial", `${leftOut.length} left out`),
+    },
+    h(
+      ".toolbar",
+      input("q", {
+        type: "search",
+        class: "grow",
+        value: page.query.q,
+        placeholder: "Filter tools",
+        "aria-label": "Filter tools",
+        oninput,
+      }),
+    ),
+    lists,
+  );
+}
+
+function details(tool) {
+  dialog(tool.name, () =>
+    h(
+      ".stack",
+      h("p.message", tool.description),
+      facts([
+        ["Effect", [effect(tool), ` because ${tool.effect_reason}`]],
+        [
+          "Approval",
+          tool.approvals.length &&
+            tool.approvals.map((each) => h("div", each === "true" ? "Always" : mono(each))),
+        ],
+        [
+          "If interrupted",
+          tool.effect !== "write"
+            ? "It is sent again"
+            : tool.reconciles
+              ? "Its reconciler finds out what happened"
+              : "A person must say what happened",
+        ],
+        ["Time-out", tool.timeout && `${tool.timeout} s`],
+        ["Rate limits", tool.rate_limits.join("; ")],
+        ["User", tool.needs_subject && "Needs a named user"],
+        ["Arguments", tool.sensitive && "Sensitive: logs show only their names"],
+        ["Labels", tool.labels.join(", ")],
+        ["Source", tool.source],
+        ["Fingerprint", mono(tool.fingerprint)],
+      ]),
+      tool.guidance && section("Guidance", h("p.message", tool.guidance)),
+      section("Parameters", code(showJson(tool.parameters))),
+    ),
+  );
+}

@@ -1,0 +1,63 @@
+// One tool call in a timeline: a line that opens to its arguments and result.
+
+import { fill, h } from "../lib/dom.js";
+import { elapsed } from "../lib/format.js";
+import { badge, code, disclosure, mono, muted, showJson, status } from "../lib/ui.js";
+
+const LABELS = { dispatching: "Running", proposed: "Not sent" };
+const PREVIEW = 160;
+
+export class CallRow {
+  #line = h("span.line");
+  #state = { status: "proposed" };
+
+  constructor({ name, arguments: given }) {
+    Object.assign(this, { name, given });
+    this.element = disclosure(this.#line, () => this.#details(), "call");
+    this.update({});
+  }
+
+  resolve(unwrap, sensitive) {
+    if (unwrap) Object.assign(this, { name: this.given.name, given: this.given.arguments ?? {} });
+    this.update({ sensitive });
+  }
+
+  update(changes) {
+    const state = Object.assign(this.#state, changes);
+    const failed = state.result && state.status !== "succeeded";
+    fill(
+      this.#line,
+      h("strong", mono(this.name)),
+      h("span.clip.muted", mono(this.#preview())),
+      state.attempt > 1 && muted(`attempt ${state.attempt}`),
+      state.effect === "write" && badge("write", "write"),
+      state.sent &&
+        state.ended &&
+        !state.settled_by &&
+        h("span.muted.extra", elapsed(state.sent, state.ended)),
+      status(state.status, LABELS[state.status]),
+      (failed || state.reason) && h("span.why", (state.reason || state.result.text).slice(0, 300)),
+    );
+    if (this.element.open) fill(this.element.lastChild, this.#details());
+  }
+
+  #preview() {
+    if (this.given?.constructor !== Object) return showJson(this.given).slice(0, PREVIEW);
+    const pair = ([name, value]) =>
+      this.#state.sensitive ? name : `${name}: ${showJson(value, 0).slice(0, PREVIEW)}`;
+    return Object.entries(this.given).slice(0, 8).map(pair).join(", ");
+  }
+
+  #details() {
+    const { result, settled_by } = this.#state;
+    return [
+      h(".caption", "Arguments"),
+      code(showJson(this.given)),
+      result && [
+        h(".caption", "Result", settled_by && `, settled by ${settled_by.replace("_", " ")}`),
+        code(result.text),
+        result.media.map((media) => mono(media.name || media.media_type)),
+      ],
+    ];
+  }
+}

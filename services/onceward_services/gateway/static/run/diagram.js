@@ -1,0 +1,83 @@
+// Draws steps in layers, from top to bottom.
+
+import { h, svg } from "../lib/dom.js";
+import { words } from "../lib/format.js";
+import { toneOf } from "../lib/ui.js";
+
+const [WIDTH, HEIGHT, ACROSS, DOWN, MARGIN] = [132, 42, 12, 24, 14];
+
+/** A node is `{key, label, state, current, link}`, and an edge `{source, target, back, taken}`. */
+export function diagram(nodes, edges) {
+  const layers = layered(
+    nodes,
+    edges.filter((edge) => !edge.back),
+  );
+  const widest = Math.max(...layers.map((layer) => layer.length));
+  const nodeWidth = widest === 1 ? WIDTH * 1.6 : WIDTH;
+  const width = widest * (nodeWidth + ACROSS) - ACROSS + 2 * MARGIN;
+  const height = layers.length * (HEIGHT + DOWN) - DOWN + 8;
+  const places = new Map(
+    layers.flatMap((layer, row) =>
+      layer.map((node, at) => {
+        const x = width / 2 + (at - (layer.length - 1) / 2) * (nodeWidth + ACROSS);
+        return [node.key, { x, y: 4 + row * (HEIGHT + DOWN), half: nodeWidth / 2 }];
+      }),
+    ),
+  );
+  const drawn = edges.filter(({ source, target }) => places.has(source) && places.has(target));
+  return h(
+    ".diagram",
+    svg(
+      "svg",
+      { width, height, viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": "Steps" },
+      drawn.map((edge) => line(edge, places.get(edge.source), places.get(edge.target))),
+      nodes.map((node) => box(node, places.get(node.key))),
+    ),
+  );
+}
+
+/** Each node goes one layer below the lowest of those that lead to it. */
+function layered(nodes, edges) {
+  const incoming = Map.groupBy(edges, (edge) => edge.target);
+  const depths = new Map();
+  const depth = (key) => {
+    if (!depths.has(key)) {
+      depths.set(key, 0); // Ends a cycle, should there be one.
+      depths.set(
+        key,
+        Math.max(0, ...(incoming.get(key) ?? []).map((edge) => depth(edge.source) + 1)),
+      );
+    }
+    return depths.get(key);
+  };
+  return [...Map.groupBy(nodes, (node) => depth(node.key))]
+    .sort(([a], [b]) => a - b)
+    .map(([, layer]) => layer);
+}
+
+function line({ back, taken }, from, to) {
+  const skips = to.y - from.y > HEIGHT + DOWN;
+  const classes = `path.edge.${taken ? "taken" : ""}.${back ? "back" : ""}`;
+  if (back || (skips && from.x === to.x)) {
+    // Round the side, to stay clear of the nodes between.
+    const side = back ? -1 : 1;
+    const [start, end] = [from.x + side * from.half, to.x + side * to.half];
+    const out = side * Math.max(side * start, side * end) + side * MARGIN;
+    const [y1, y2] = [from.y + HEIGHT / 2, to.y + HEIGHT / 2];
+    return svg(classes, { d: `M${start} ${y1}C${out} ${y1} ${out} ${y2} ${end} ${y2}` });
+  }
+  const [top, bend] = [from.y + HEIGHT, to.y - DOWN / 2];
+  return svg(classes, {
+    d: `M${from.x} ${top}V${bend - DOWN / 2}C${from.x} ${bend} ${to.x} ${bend} ${to.x} ${to.y - 1}m-3-4l3 4 3-4`,
+  });
+}
+
+function box({ label, state, current, link }, { x, y, half }) {
+  const content = h(
+    `${link ? "a" : "div"}.node.${toneOf(state)}`,
+    { href: link, title: label, "aria-current": current && "step" },
+    h("strong.clip", label),
+    h("span", state ? words(state) : "Not reached"),
+  );
+  return svg("foreignObject", { x: x - half, y, width: 2 * half, height: HEIGHT }, content);
+}
