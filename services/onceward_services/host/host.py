@@ -83,8 +83,7 @@ class Host:
     def open_store(self) -> AbstractAsyncContextManager[Store]:
         """A connection of its own, with the schema unchecked."""
         url = self.settings.database_url
-        scheme = url.partition("://")[0].partition("+")[0].lower() if "://" in url else "no scheme"
-        return self.plugins.get(hooks.onceward_stores, scheme, "ONCEWARD_DATABASE_URL scheme")(url)
+        return self.plugins.for_url(hooks.onceward_stores, url, "ONCEWARD_DATABASE_URL")(url)
 
     @property
     def has_store(self) -> bool:
@@ -93,10 +92,7 @@ class Host:
         return list(self.serving) != ["provider"] and bool(in_process - {"provider"})
 
     def open_coordinator(self, url: str) -> AbstractAsyncContextManager[Coordinator]:
-        scheme = url.partition("://")[0].lower() if "://" in url else "no scheme"
-        return self.plugins.get(hooks.onceward_coordinators, scheme, "ONCEWARD_REDIS_URL scheme")(
-            url
-        )
+        return self.plugins.for_url(hooks.onceward_coordinators, url, "ONCEWARD_REDIS_URL")(url)
 
     async def coordinator(self) -> Coordinator | None:
         if not (url := self.settings.redis_url):

@@ -1,0 +1,146 @@
+"""Crashes without a second process, so that a test's fakes and patches stay in force.
+
+All that outlives an executor is what it committed. So to cut it off from the journal at a chosen
+commit, and start another, leaves exactly what a kill at that moment would have left.
+"""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from onceward import hooks
+from onceward.api.executor.v1.event_pb2 import Event
+from onceward.messages import calls_of
+from onceward.plugins import Plugins
+from onceward.stores.journal import Commit, Committed, Fenced, Hold, Journal
+from onceward.stores.store import Store, StoreFactory
+
+
+@dataclass(frozen=True)
+class Crash:
+    """A moment at which the executor dies. It dies once, the first time that the moment comes."""
+
+    moment: Literal["before", "after", "in reply"]
+    subject: str | int
+
+    @classmethod
+    def before(cls, tool: str) -> Self:
+        """The intent to call the tool is durable, and the tool has not started."""
+        return cls("before", tool)
+
+    @classmethod
+    def after(cls, tool: str) -> Self:
+        """The tool has returned, and its result is lost."""
+        return cls("after", tool)
+
+    @classmethod
+    def in_reply(cls, turn: int) -> Self:
+        """The model has given a run's reply of this number, from 1, and the reply is lost."""
+        return cls("in reply", turn)
+
+    def __str__(self) -> str:
+        return f"{self.moment} {self.subject}"
+
+
+class Life:
+    """One executor's time, from its start to its crash."""
+
+    def __init__(self) -> None:
+        self.planned: Crash | None = None
+        self.over = asyncio.Event()
+
+
+class Crashes:
+    """A plugin that takes over every store's name, to stand between executor and journal."""
+
+    def __init__(self, installed: Plugins) -> None:
+        self.life = Life()
+        self._stores = installed.offered(hooks.onceward_stores)
+        self._installed = installed
+
+    @hooks.hookimpl
+    def onceward_stores(self) -> Mapping[str, StoreFactory]:
+        return dict.fromkeys(self._stores, self._open)
+
+    @asynccontextmanager
+    async def _open(self, url: str) -> AsyncIterator[Any]:
+        async with self._installed.for_url(hooks.onceward_stores, url, "database_url")(
+            url
+        ) as store:
+            yield _MortalStore(store, self.life)
+
+
+class _MortalStore:
+    def __init__(self, store: Store, life: Life) -> None:
+        self._store = store
+        self.journal = _MortalJournal(store.journal, life)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._store, name)
+
+
+class _MortalJournal:
+    """Once dead, it still evicts its executor on closing, which spares the wait for a lease."""
+
+    def __init__(self, journal: Journal, life: Life) -> None:
+        self._journal = journal
+        self._life = life
+        self._born = Event().time
+        self._born.GetCurrentTime()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._journal, name)
+
+    async def append(self, commit: Commit) -> Committed:
+        crash, over = self._life.planned, self._life.over
+        if crash and not over.is_set() and await self._reaches(crash, commit):
+            if crash.moment == "before":
+                await self._journal.append(commit)
+            over.set()
+        if over.is_set():
+            raise Fenced
+        return await self._journal.append(commit)
+
+    async def post(self, key: str, event: Event) -> None:
+        if not self._life.over.is_set():
+            await self._journal.post(key, event)
+
+    async def reclaim(self, holder: str, hold: Hold) -> Hold | None:
+        return None if self._life.over.is_set() else await self._journal.reclaim(holder, hold)
+
+    async def read(self, key: str, after: int = 0, limit: int | None = None) -> list[Event]:
+        """Calls of an earlier life can no longer arrive, so no test waits for them to settle."""
+        events = await self._journal.read(key, after, limit)
+        for event in events:
+            earlier = event.time.ToNanoseconds() < self._born.ToNanoseconds()
+            if earlier and event.call_dispatched.HasField("settle_time"):
+                event.call_dispatched.settle_time.CopyFrom(event.time)
+        return events
+
+    async def _reaches(self, crash: Crash, commit: Commit) -> bool:
+        if crash.moment == "in reply":
+            return any(event.model_replied.turn == crash.subject for event in commit.events)
+        tools = _tools_by_slot([*await self._journal.read(commit.key), *commit.events])
+        attempts = (
+            event.call_dispatched if crash.moment == "before" else event.call_finished
+            for event in commit.events
+        )
+        return any(each.attempt and tools.get(each.slot) == crash.subject for each in attempts)
+
+
+def _tools_by_slot(events: list[Event]) -> dict[str, str]:
+    tools = {}
+    for event in events:
+        replied = event.model_replied
+        for position, asked in enumerate(calls_of(replied.completion.message)):
+            tools[f"{replied.turn}.{position}"] = asked
+        if event.HasField("call_proposed"):
+            tools[event.call_proposed.slot] = event.call_proposed.request
+    unwrapped = {event.call_resolved.slot for event in events if event.call_resolved.unwrap}
+    return {
+        slot: json.loads(asked.arguments)["name"] if slot in unwrapped else asked.name
+        for slot, asked in tools.items()
+    }
