@@ -112,9 +112,8 @@ class Attempt(Work):
             return None
         if self.is_write:
             results.lose(self._run, self._call, reason)
-        elif self._interruption and not self._interruption.startswith("It timed out"):
-            self.retract("it was interrupted")
-        else:
+        # An interrupted read stays as a crash would leave it: sent, counted, and free to repeat.
+        elif not self._interruption or self._interruption.startswith("It timed out"):
             return results.ending(self._call, call_pb2.CALL_STATUS_FAILED, CallResult(text=reason))
         return None
 
