@@ -4,7 +4,7 @@ UV := .tools/uv/bin/uv
 TYPESCRIPT := examples/typescript
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: demo test test-live soak bench lint format protos install typescript
+.PHONY: demo test test-live soak bench lint format protos install typescript kubernetes
 
 demo: $(UV)
 	@$(UV) sync --quiet --frozen --no-dev --inexact
@@ -48,6 +48,12 @@ typescript: $(if $(shell command -v npm),$(TYPESCRIPT)/gen)
 
 $(TYPESCRIPT)/gen: $(TYPESCRIPT)/package-lock.json $(shell find protos -name '*.proto')
 	cd $(TYPESCRIPT) && npm ci --silent && npm run --silent check && touch gen
+
+# Helm and an API server, for the tests of the chart. Without them, those tests skip.
+kubernetes: .tools/k8s
+
+.tools/k8s:
+	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge etcd kubernetes-client kubernetes-helm kubernetes-server
 
 $(UV):
 	@echo "Setting up in .tools/ and .venv/ ..."

@@ -71,6 +71,7 @@ def forget_user(connection: sa.Connection, tenant: str, user: str) -> None:
             record.user = alias
         if record.subject.get("user") == user:
             record.subject["user"] = alias
+            record.subject.pop("name", None)  # A token is often named after its holder.
         put(connection, audit, _audit_row(tenant, record))
 
 

@@ -9,7 +9,6 @@ from typing import Any, NoReturn
 import grpc
 
 from onceward import tracing
-from onceward.authentication import TRUST_SECONDS
 from onceward.errors import OncewardError
 from onceward.rpc.wire import error_trailers
 from onceward_services.host.methods import Method
@@ -42,14 +41,12 @@ class Servicer:
             return response
 
         async def streaming(request: Any, context: Any) -> AsyncIterator[Any]:
-            began = checked = time.monotonic()
+            began = time.monotonic()
             try:
                 caller = await tokens.caller(headers := _headers(context))
                 async with aclosing(method.invoke(caller, request)) as replies:
                     async for reply in replies:
-                        if time.monotonic() > checked + TRUST_SECONDS:
-                            await tokens.holder(headers)
-                            checked = time.monotonic()
+                        await tokens.holder(headers)
                         yield reply
             except Exception as error:
                 await self._abort(context, method, error, began)

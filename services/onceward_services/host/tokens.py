@@ -86,7 +86,7 @@ class Tokens:
         return caller
 
     async def holder(self, headers: Mapping[str, str]) -> Identity:
-        """Whose token it is. A long stream asks again, to end soon after its token does."""
+        """Whose token it is. A stream asks for each message, so that it ends with its token."""
         if not await self.required():
             # The server is on loopback, where its services call each other without tokens too.
             return service_identity() if SERVICE_HEADER in headers else local_identity()

@@ -14,6 +14,7 @@ from onceward.api.knowledge.v1 import correction_pb2 as api
 from onceward.errors import OncewardError, Unavailable
 from onceward.learning import chain_of, covers
 from onceward.rpc.transport import Transport
+from onceward.stores.admin import ERASED
 from onceward_services.executor.learning.standing import NO_CORRECTIONS, Standing
 
 _SHARED = ""
@@ -77,6 +78,8 @@ class CorrectionCache:
         ).changed_users:
             self._owners.add(owner)
             self._owned.pop(owner, None)
+            if owner.startswith(ERASED):  # Whose they were is no longer known.
+                self._owned.clear()
         self._revision = revision
 
     async def _fetch(self, owners: list[str]) -> None:
