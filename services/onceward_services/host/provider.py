@@ -31,6 +31,7 @@ async def models(host: Host) -> Models:
     """The provider in this process, or a client of the one at ONCEWARD_PROVIDER_ADDRESS."""
 
     async def connect() -> Models:
+        (await _catalog(host, await loaded_spec(host))).protect_keys()
         if not (address := host.address_of("provider")):
             core: ProviderCore = await host.core("provider")
             return core

@@ -13,6 +13,7 @@ from onceward import hooks
 from onceward.drivers import Driver, Preset, Provider
 from onceward.errors import FailedPrecondition, InvalidArgument, suggestion
 from onceward.plugins import Plugins
+from onceward.secrets import read_secret
 from onceward.spec.providers import ProviderSpec
 
 
@@ -39,6 +40,13 @@ class Catalog:
 
     def names(self) -> set[str]:
         return {*self._configured, *self._presets}
+
+    def protect_keys(self) -> None:
+        """Hides every key in the environment, used here or not, since a tool could let one out."""
+        presets = (preset.credentials.get("api_key_env") for preset in self._presets.values())
+        for named in filter(None, [*presets, *(p.api_key_env for p in self._configured.values())]):
+            for variable in [named] if isinstance(named, str) else named:
+                read_secret(variable)
 
     def get(self, name: str) -> OpenProvider:
         name = name.lower()
