@@ -38,6 +38,9 @@ def test_from_adding_to_removing(served, request, monkeypatch):
     cursor = knowledge("read", ref).stderr.split()[-1]
     assert data("read", ref, "--cursor", cursor)["first_passage"] > 5
 
+    assert data("search", "cli", "\udcff refund")["results"][0]["hits"]
+    assert knowledge("search", "cli", "refund", "--limit", 2**40).exit_code == 2
+
     assert data("add", "cli", "a.md", "--audience", "ann")["replaced"] == 1
     assert knowledge("search", "cli", "refund").stderr == "Nothing matches.\n"
     assert "a.md" in knowledge("search", "cli", "refund", "--user", "ann").stdout

@@ -12,6 +12,8 @@ from onceward.client.asynchronous import AsyncClient
 from onceward.client.knowledge import AsyncKnowledge, Readers
 from onceward.errors import InvalidArgument, OncewardError
 from onceward.jsonform import to_json
+from onceward.limits import MAX_PAGE_SIZE
+from onceward.secrets import redact
 from onceward_services.cli.common import (
     DONE,
     FAILED,
@@ -93,7 +95,7 @@ def add(
 def search(
     base: Annotated[str, typer.Argument(metavar="BASE", help="Or several, joined by commas.")],
     queries: Annotated[list[str], typer.Argument(metavar="QUERY...")],
-    limit: Limit = 10,
+    limit: Annotated[int, typer.Option(min=1, max=MAX_PAGE_SIZE, help="Hits for each query.")] = 10,
     user: User = None,
     spec: SpecFile = None,
     as_json: Json = False,
@@ -102,7 +104,7 @@ def search(
 
     async def command(knowledge: AsyncKnowledge) -> None:
         results: list[dict[str, Any]] = []
-        for query in queries:
+        for query in map(redact, queries):
             found = await knowledge.search(base.split(","), query, limit=limit)
             for warning in found.warnings:
                 say(f"warning: {warning}")
