@@ -159,6 +159,13 @@ async def test_executors_share_rate_limits_and_an_approval_outlasts_the_wait(sho
     assert len(shop.calls) == 4
 
 
+async def test_a_slow_call_is_waited_for(shop):
+    shop.offer("paced", rate_limit=RateLimit(1, 1.3))
+    client = await shop.client()
+    made = [standing(await client.tools.invoke("paced")) for _ in range(2)]
+    assert made == [("completed", "succeeded", 1)] * 2
+
+
 @pytest.mark.parametrize(
     ("padding", "more", "actual"),
     [

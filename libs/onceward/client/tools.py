@@ -7,6 +7,7 @@ from onceward.api.executor.v1 import tool_pb2 as api
 from onceward.api.executor.v1.run_pb2 import RUN_STATUS_SUSPENDED
 from onceward.api.knowledge.v1 import tool_pb2 as discovery
 from onceward.client.portal import Blocking, blocking
+from onceward.clock import duration
 from onceward.errors import InvalidArgument
 from onceward.ids import uuid7
 from onceward.jsonform import compact_json
@@ -42,12 +43,12 @@ class AsyncTools:
             tool=tool,
             arguments=encoded,
             fingerprint=fingerprint,
-            no_wait=True,
+            max_wait=duration(1 if wait else 0),
         )
         made = (await self._call(request, api.InvokeToolResponse)).invocation
         if not wait or made.status >= RUN_STATUS_SUSPENDED:
             return made
-        # Apart, so that an accepted call is waited for as patiently as any run, across a restart.
+        # Now known to be accepted, it is waited for as patiently as any run, across a restart.
         await self._at_rest(made.invocation_id)
         return await self.invocation(made.invocation_id)
 

@@ -1,5 +1,7 @@
 """Listing tools, and calling one without an agent."""
 
+import asyncio
+
 from onceward.api.common.v1.identity_pb2 import ROLE_CALLER, ROLE_OPERATOR, Identity
 from onceward.api.common.v1.tool_pb2 import ToolInfo
 from onceward.api.executor.v1 import tool_pb2 as api
@@ -7,6 +9,7 @@ from onceward.api.executor.v1.event_pb2 import CallProposed, Event, RunStarted
 from onceward.api.executor.v1.requests_pb2 import WaitRunRequest
 from onceward.api.executor.v1.run_pb2 import Run, Target
 from onceward.api.provider.v1.message_pb2 import ToolCall
+from onceward.clock import seconds_of
 from onceward.errors import FailedPrecondition, InvalidArgument, NotFound, suggestion
 from onceward.identity import check_name, has_role
 from onceward.limits import MAX_ENVELOPE_BYTES, MAX_PAGE_BYTES, MAX_PAGE_SIZE
@@ -48,8 +51,13 @@ class Invoking(Starting, Watching):
             run = None
         created = run is not None
         run = run or await self.attach(caller, started)
-        if not request.no_wait:
-            run = (await self.wait_run(caller, WaitRunRequest(run_id=run.run_id))).run
+        patience = seconds_of(request.max_wait) if request.HasField("max_wait") else None
+        if patience is None or patience > 0:
+            waiting = self.wait_run(caller, WaitRunRequest(run_id=run.run_id))
+            try:
+                run = (await asyncio.wait_for(waiting, patience)).run
+            except TimeoutError:
+                run = await self.current(caller, run.run_id)
         return api.InvokeToolResponse(
             invocation=await self._invocation(caller, run), created=created
         )

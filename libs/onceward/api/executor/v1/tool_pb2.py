@@ -22,13 +22,14 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 from onceward.api.common.v1 import tool_pb2 as onceward_dot_api_dot_common_dot_v1_dot_tool__pb2
 from onceward.api.executor.v1 import call_pb2 as onceward_dot_api_dot_executor_dot_v1_dot_call__pb2
 from onceward.api.executor.v1 import run_pb2 as onceward_dot_api_dot_executor_dot_v1_dot_run__pb2
 from onceward.api.executor.v1 import waiting_pb2 as onceward_dot_api_dot_executor_dot_v1_dot_waiting__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#onceward/api/executor/v1/tool.proto\x12\x18onceward.api.executor.v1\x1a!onceward/api/common/v1/tool.proto\x1a#onceward/api/executor/v1/call.proto\x1a\"onceward/api/executor/v1/run.proto\x1a&onceward/api/executor/v1/waiting.proto\"I\n\x0bLeftOutTool\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\"_\n\x10ListToolsRequest\x12\r\n\x05\x61gent\x18\x01 \x01(\t\x12\x15\n\rrevision_only\x18\x02 \x01(\x08\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\"\xa8\x01\n\x11ListToolsResponse\x12/\n\x05tools\x18\x01 \x03(\x0b\x32 .onceward.api.common.v1.ToolInfo\x12\x37\n\x08left_out\x18\x02 \x03(\x0b\x32%.onceward.api.executor.v1.LeftOutTool\x12\x10\n\x08revision\x18\x03 \x01(\t\x12\x17\n\x0fnext_page_token\x18\x04 \x01(\t\"\xbe\x01\n\nInvocation\x12\x15\n\rinvocation_id\x18\x01 \x01(\t\x12\x33\n\x06status\x18\x02 \x01(\x0e\x32#.onceward.api.executor.v1.RunStatus\x12,\n\x04\x63\x61ll\x18\x03 \x01(\x0b\x32\x1e.onceward.api.executor.v1.Call\x12\x36\n\x07waiting\x18\x04 \x03(\x0b\x32%.onceward.api.executor.v1.WaitingItem\"q\n\x11InvokeToolRequest\x12\x15\n\rinvocation_id\x18\x01 \x01(\t\x12\x0c\n\x04tool\x18\x02 \x01(\t\x12\x11\n\targuments\x18\x03 \x01(\x0c\x12\x13\n\x0b\x66ingerprint\x18\x04 \x01(\t\x12\x0f\n\x07no_wait\x18\x05 \x01(\x08\"_\n\x12InvokeToolResponse\x12\x38\n\ninvocation\x18\x01 \x01(\x0b\x32$.onceward.api.executor.v1.Invocation\x12\x0f\n\x07\x63reated\x18\x02 \x01(\x08\"-\n\x14GetInvocationRequest\x12\x15\n\rinvocation_id\x18\x01 \x01(\t\"Q\n\x15GetInvocationResponse\x12\x38\n\ninvocation\x18\x01 \x01(\x0b\x32$.onceward.api.executor.v1.InvocationB\\\n\x18onceward.api.executor.v1P\x01Z#onceward/api/executor/v1;executorv1\xaa\x02\x18Onceward.Api.Executor.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#onceward/api/executor/v1/tool.proto\x12\x18onceward.api.executor.v1\x1a\x1egoogle/protobuf/duration.proto\x1a!onceward/api/common/v1/tool.proto\x1a#onceward/api/executor/v1/call.proto\x1a\"onceward/api/executor/v1/run.proto\x1a&onceward/api/executor/v1/waiting.proto\"I\n\x0bLeftOutTool\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\"_\n\x10ListToolsRequest\x12\r\n\x05\x61gent\x18\x01 \x01(\t\x12\x15\n\rrevision_only\x18\x02 \x01(\x08\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\"\xa8\x01\n\x11ListToolsResponse\x12/\n\x05tools\x18\x01 \x03(\x0b\x32 .onceward.api.common.v1.ToolInfo\x12\x37\n\x08left_out\x18\x02 \x03(\x0b\x32%.onceward.api.executor.v1.LeftOutTool\x12\x10\n\x08revision\x18\x03 \x01(\t\x12\x17\n\x0fnext_page_token\x18\x04 \x01(\t\"\xbe\x01\n\nInvocation\x12\x15\n\rinvocation_id\x18\x01 \x01(\t\x12\x33\n\x06status\x18\x02 \x01(\x0e\x32#.onceward.api.executor.v1.RunStatus\x12,\n\x04\x63\x61ll\x18\x03 \x01(\x0b\x32\x1e.onceward.api.executor.v1.Call\x12\x36\n\x07waiting\x18\x04 \x03(\x0b\x32%.onceward.api.executor.v1.WaitingItem\"\x8d\x01\n\x11InvokeToolRequest\x12\x15\n\rinvocation_id\x18\x01 \x01(\t\x12\x0c\n\x04tool\x18\x02 \x01(\t\x12\x11\n\targuments\x18\x03 \x01(\x0c\x12\x13\n\x0b\x66ingerprint\x18\x04 \x01(\t\x12+\n\x08max_wait\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\"_\n\x12InvokeToolResponse\x12\x38\n\ninvocation\x18\x01 \x01(\x0b\x32$.onceward.api.executor.v1.Invocation\x12\x0f\n\x07\x63reated\x18\x02 \x01(\x08\"-\n\x14GetInvocationRequest\x12\x15\n\rinvocation_id\x18\x01 \x01(\t\"Q\n\x15GetInvocationResponse\x12\x38\n\ninvocation\x18\x01 \x01(\x0b\x32$.onceward.api.executor.v1.InvocationB\\\n\x18onceward.api.executor.v1P\x01Z#onceward/api/executor/v1;executorv1\xaa\x02\x18Onceward.Api.Executor.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,20 +37,20 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'onceward.api.executor.v1.to
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\030onceward.api.executor.v1P\001Z#onceward/api/executor/v1;executorv1\252\002\030Onceward.Api.Executor.V1'
-  _globals['_LEFTOUTTOOL']._serialized_start=213
-  _globals['_LEFTOUTTOOL']._serialized_end=286
-  _globals['_LISTTOOLSREQUEST']._serialized_start=288
-  _globals['_LISTTOOLSREQUEST']._serialized_end=383
-  _globals['_LISTTOOLSRESPONSE']._serialized_start=386
-  _globals['_LISTTOOLSRESPONSE']._serialized_end=554
-  _globals['_INVOCATION']._serialized_start=557
-  _globals['_INVOCATION']._serialized_end=747
-  _globals['_INVOKETOOLREQUEST']._serialized_start=749
-  _globals['_INVOKETOOLREQUEST']._serialized_end=862
-  _globals['_INVOKETOOLRESPONSE']._serialized_start=864
-  _globals['_INVOKETOOLRESPONSE']._serialized_end=959
-  _globals['_GETINVOCATIONREQUEST']._serialized_start=961
-  _globals['_GETINVOCATIONREQUEST']._serialized_end=1006
-  _globals['_GETINVOCATIONRESPONSE']._serialized_start=1008
-  _globals['_GETINVOCATIONRESPONSE']._serialized_end=1089
+  _globals['_LEFTOUTTOOL']._serialized_start=245
+  _globals['_LEFTOUTTOOL']._serialized_end=318
+  _globals['_LISTTOOLSREQUEST']._serialized_start=320
+  _globals['_LISTTOOLSREQUEST']._serialized_end=415
+  _globals['_LISTTOOLSRESPONSE']._serialized_start=418
+  _globals['_LISTTOOLSRESPONSE']._serialized_end=586
+  _globals['_INVOCATION']._serialized_start=589
+  _globals['_INVOCATION']._serialized_end=779
+  _globals['_INVOKETOOLREQUEST']._serialized_start=782
+  _globals['_INVOKETOOLREQUEST']._serialized_end=923
+  _globals['_INVOKETOOLRESPONSE']._serialized_start=925
+  _globals['_INVOKETOOLRESPONSE']._serialized_end=1020
+  _globals['_GETINVOCATIONREQUEST']._serialized_start=1022
+  _globals['_GETINVOCATIONREQUEST']._serialized_end=1067
+  _globals['_GETINVOCATIONRESPONSE']._serialized_start=1069
+  _globals['_GETINVOCATIONRESPONSE']._serialized_end=1150
 # @@protoc_insertion_point(module_scope)

@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
+from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from onceward.api.common.v1 import tool_pb2 as _tool_pb2
@@ -176,7 +177,7 @@ class InvokeToolRequest(_message.Message):
     TOOL_FIELD_NUMBER: _builtins.int
     ARGUMENTS_FIELD_NUMBER: _builtins.int
     FINGERPRINT_FIELD_NUMBER: _builtins.int
-    NO_WAIT_FIELD_NUMBER: _builtins.int
+    MAX_WAIT_FIELD_NUMBER: _builtins.int
     invocation_id: _builtins.str
     """Choose one to make retries safe. The rules are those of a run's id. Empty makes a new one."""
     tool: _builtins.str
@@ -185,8 +186,10 @@ class InvokeToolRequest(_message.Message):
     """A JSON object of up to 1 MiB, as `JSON.stringify` would write it."""
     fingerprint: _builtins.str
     """If set, the request fails with `capability_changed` unless the tool still has this one."""
-    no_wait: _builtins.bool
-    """Return once the invocation is durable."""
+    @_builtins.property
+    def max_wait(self) -> _duration_pb2.Duration:
+        """Return after so long even if the call goes on. Zero returns once the invocation is durable."""
+
     def __init__(
         self,
         *,
@@ -194,11 +197,11 @@ class InvokeToolRequest(_message.Message):
         tool: _builtins.str | None = ...,
         arguments: _builtins.bytes | None = ...,
         fingerprint: _builtins.str | None = ...,
-        no_wait: _builtins.bool | None = ...,
+        max_wait: _duration_pb2.Duration | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["max_wait", b"max_wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "fingerprint", b"fingerprint", "invocation_id", b"invocation_id", "no_wait", b"no_wait", "tool", b"tool"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "fingerprint", b"fingerprint", "invocation_id", b"invocation_id", "max_wait", b"max_wait", "tool", b"tool"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -216,7 +219,7 @@ class InvokeToolResponse(_message.Message):
     """False where the request was a repeat."""
     @_builtins.property
     def invocation(self) -> Global___Invocation:
-        """Ended or suspended, unless `no_wait` was set."""
+        """Ended or suspended, unless `max_wait` ran out."""
 
     def __init__(
         self,
