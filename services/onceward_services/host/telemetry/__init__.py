@@ -9,14 +9,14 @@ from onceward.errors import needs_extra
 
 if TYPE_CHECKING:
     from onceward_services.host.host import Host
-    from onceward_services.host.telemetry.metrics import Metrics
-    from onceward_services.host.telemetry.spans import Spans
+    from onceward_services.host.telemetry.otlp import Spans
+    from onceward_services.host.telemetry.prometheus import Metrics
 
 
 async def spans(host: Host) -> Spans | None:
     async def start() -> Spans:
         with needs_extra("tracing"):
-            from onceward_services.host.telemetry.spans import Spans
+            from onceward_services.host.telemetry.otlp import Spans
 
         alone = host.is_server and len(host.serving) == 1
         made = Spans(host.settings, f"onceward-{host.serving[0]}" if alone else "onceward")
@@ -29,7 +29,7 @@ async def spans(host: Host) -> Spans | None:
 async def metrics(host: Host) -> Metrics | None:
     async def start() -> Metrics:
         with needs_extra("metrics"):
-            from onceward_services.host.telemetry.metrics import Metrics
+            from onceward_services.host.telemetry.prometheus import Metrics
 
         return Metrics()
 

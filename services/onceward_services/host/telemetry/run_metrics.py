@@ -9,7 +9,7 @@ from onceward.api.provider.v1.message_pb2 import ToolCall
 from onceward.clock import seconds_of
 from onceward.jsonform import short_name
 from onceward_services.executor.runs.held import HeldRun
-from onceward_services.host.telemetry.metrics import Metrics
+from onceward_services.host.telemetry.prometheus import Metrics
 from onceward_services.host.telemetry.steps import Steps
 
 

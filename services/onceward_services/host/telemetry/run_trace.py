@@ -18,7 +18,7 @@ from onceward.secrets import redact
 from onceward.tracing import TRACEPARENT
 from onceward_services.executor.agents.asking import MODEL
 from onceward_services.executor.runs.held import HeldRun
-from onceward_services.host.telemetry.spans import Span, Spans
+from onceward_services.host.telemetry.otlp import Span, Spans
 from onceward_services.host.telemetry.steps import Steps, nanoseconds
 
 _MAX_CONTENT_BYTES = 16 * 1024

@@ -11,7 +11,7 @@ from onceward.api.provider.v1.message_pb2 import Message
 from onceward.drivers import Conversation, OnDelta
 from onceward.rpc.transport import method_path
 from onceward_services.host.methods import Method
-from onceward_services.host.telemetry.spans import Spans
+from onceward_services.host.telemetry.otlp import Spans
 
 
 def traced(method: Method, spans: Spans) -> Method:
