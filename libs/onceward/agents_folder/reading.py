@@ -149,4 +149,6 @@ def _capability(text: str, kind: LessonKind.ValueType | None) -> Iterator[Learnt
         text=text.strip(),
     )
     pinned = status == "pinned" or "<!-- pinned -->" in text
-    yield Learnt(ParseDict(fields.get("onceward") or {}, content), pinned)
+    if not isinstance(details := fields.get("onceward", {}), dict):
+        raise ValueError("In its front matter, `onceward` must be a mapping.")
+    yield Learnt(ParseDict(details, content), pinned)

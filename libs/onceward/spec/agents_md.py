@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, ValidationInfo
+from pydantic import Field, ValidationError, ValidationInfo
 
 from onceward.limits import KIB
 from onceward.spec.base import SpecModel, Texts
@@ -54,9 +54,11 @@ def read_agents_md(value: Any, info: ValidationInfo) -> Any:
         return value
     if (folder := info.context.folder if info.context else Path()) is None:
         raise ValueError("a published spec may not name a file. `onceward publish` reads it in")
-    files = AgentsMdFiles.model_validate({"path": value} if isinstance(value, str) else value)
     try:
+        files = AgentsMdFiles.model_validate({"path": value} if isinstance(value, str) else value)
         return AgentsMd(text=_instructions(folder.resolve(), files))
+    except ValidationError:
+        raise ValueError("give a path, or a mapping of `path` and `exclude`") from None
     except OSError as error:
         raise ValueError(f"cannot read {error.filename}: {error.strerror}") from None
 

@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from typing import Any
 
 from onceward.api.common.v1.identity_pb2 import Identity
 from onceward.api.executor.v1.call_pb2 import Call
-from onceward.errors import OncewardError
+from onceward.errors import OncewardError, Unavailable
 from onceward_services.executor.calls.binding import Binding
+from onceward_services.executor.catalog import Policy
 from onceward_services.executor.learning.standing import NO_CORRECTIONS, Standing
 from onceward_services.executor.runs.held import HeldRun
 
@@ -28,15 +30,30 @@ async def corrections_of(run: HeldRun, revision: int) -> Standing:
     return await caches[tenant].standing(run.started, run.pinned.definitions.app, revision)
 
 
+async def policy_at_claim(run: HeldRun) -> Policy:
+    """The cached policy will do, since the first commit tells if it is out of date.
+
+    But by then a run would have been told its corrections, and a retired one cannot be untold.
+    """
+    catalog, tenant = run.runtime.catalog, run.started.caller.tenant
+    policy = await catalog.policy(tenant)
+    with suppress(Unavailable):  # The first advance meets it again, and waits.
+        if (await corrections_of(run, policy.revision)).corrections:
+            return await catalog.latest(tenant)
+    return policy
+
+
 async def check_guards(
     run: HeldRun, call: Call, binding: Binding, arguments: dict[str, Any]
 ) -> None:
     """Raises an OncewardError if one of them blocks the call."""
-    standing, caller = run.corrections, run.started.caller
-    if binding.delegate:
-        # A child is made by the very commit that would bring news of a change, so ask first.
-        latest = await run.runtime.catalog.latest(caller.tenant)
-        standing = await corrections_of(run, latest.revision)
+    caller = run.started.caller
+    if not (binding.delegate or run.corrections.blocker(binding.name, arguments, caller.user)):
+        return
+    # A call is taken back if its commit brings news of a change. A refusal and a child run cannot
+    # be, so for those the revision is read first.
+    latest = await run.runtime.catalog.latest(caller.tenant)
+    standing = await corrections_of(run, latest.revision)
     if not (blocker := standing.blocker(binding.name, arguments, caller.user)):
         return
     correction, failure = blocker

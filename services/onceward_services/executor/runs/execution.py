@@ -12,7 +12,7 @@ from onceward.clock import seconds_of
 from onceward.errors import OncewardError, Unavailable
 from onceward.secrets import redact
 from onceward.stores.journal import Fenced
-from onceward_services.executor.learning.guards import corrections_of
+from onceward_services.executor.learning.guards import corrections_of, policy_at_claim
 from onceward_services.executor.runs import leaving, mail, sessions, stopping, waiting
 from onceward_services.executor.runs.held import HeldRun
 from onceward_services.executor.runs.program import Incompatible, Program
@@ -102,7 +102,7 @@ class Execution:
         run = self.run
         caller = run.started.caller
         run.pinned = await run.runtime.catalog.pinned(caller.tenant, run.started.definition_digest)
-        run.policy = await run.runtime.catalog.policy(caller.tenant)
+        run.policy = await policy_at_claim(run)
         if run.state.crashes >= MAX_CRASHES:
             message = f"{run.state.crashes} executors in a row died while they held this run."
             run.end(

@@ -7,7 +7,7 @@ from onceward.api.common.v1.identity_pb2 import Identity
 from onceward.api.knowledge.v1 import lesson_pb2 as api
 from onceward.api.knowledge.v1.lesson_pb2 import Lesson, Situation
 from onceward.clock import timestamp
-from onceward.errors import InvalidArgument, NotFound
+from onceward.errors import FailedPrecondition, InvalidArgument, NotFound
 from onceward.stores.keys import root_key
 from onceward.stores.learning import LearningStore, Use
 from onceward_services.knowledge.learning import intake, lifecycle
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _DEFAULT_HINTS, _MAX_HINTS = 5, 50
 _MAX_QUERY = 4000
+_MAX_COPIES = 100
 
 
 class Advice:
@@ -99,6 +100,10 @@ def _use(desk: Desk, lesson_id: str, situation: Situation) -> Lesson:
     if not (lesson := _offer(copies, caller, situation) if copies else None):
         raise NotFound("lesson_not_found", f"There is no lesson '{lesson_id}' to use here.")
     if not _fits(lesson, situation):
+        if len(copies) >= _MAX_COPIES:
+            raise FailedPrecondition(
+                "lessons_full", f"{lesson.id} has been tried on {_MAX_COPIES} models and tasks."
+            )
         lesson = _transfer(desk, lesson, situation)
     if lifecycle.is_capability(lesson) and not lesson.model and situation.model:
         lesson.model, lesson.task_kind = situation.model, situation.task_kind
@@ -121,7 +126,7 @@ def _transfer(desk: Desk, proven: Lesson, situation: Situation) -> Lesson:
     copy = lifecycle.new_lesson(desk, proven.content, proven.provenance)
     copy.provenance.ClearField("session_id")
     copy.model, copy.task_kind = situation.model, situation.task_kind
-    copy.transferred_from = proven.id
+    copy.transferred_from = proven.transferred_from or proven.id
     lifecycle.recount(desk, copy)
     desk.log("transferred", copy, user=ONCEWARD, note=f"From {proven.id}, for {copy.model}.")
     return copy

@@ -93,7 +93,7 @@ class Lessons:
 
         def edit(desk: Desk) -> api.UpdateLessonResponse:
             if desk.earlier:
-                edited = desk.books.lesson(desk.earlier[0].subject)
+                edited = desk.books.lesson(desk.earlier[-1].subject)
             else:
                 edited = _edit(desk, request.id, request.revision, content)
             assert edited
@@ -187,6 +187,7 @@ def _edit(desk: Desk, lesson_id: str, revision: int, content: api.LessonContent)
         reason = f"It is an edit of {lesson.id}, which someone else had edited first."
         lifecycle.move(desk, kept, HELD, reason, "crossed")
         return kept
+    lifecycle.retire_copies(desk, lesson)
     lesson.content.CopyFrom(content)
     lesson.revision, lesson.digest = lesson.revision + 1, lifecycle.content_digest(content)
     lesson.reference_time.CopyFrom(timestamp(desk.now))

@@ -109,6 +109,13 @@ def move(
     )
 
 
+def retire_copies(desk: Desk, lesson: Lesson) -> None:
+    """What a person edits or ends must not live on in its copies for other models."""
+    for copy in desk.books.lessons(states=LIVE, wording=wording_of(lesson.content)):
+        if copy.transferred_from == lesson.id:
+            move(desk, copy, DEPRECATED, f"It is a copy of {lesson.id}, which was edited or ended.")
+
+
 def recount(desk: Desk, lesson: Lesson) -> None:
     """Brings its evidence up to date, without saving it."""
     books, thresholds = desk.books, desk.thresholds

@@ -32,8 +32,10 @@ def rule_on(
             lifecycle.move(desk, lesson, lifecycle.first_state(lesson), reason, "restored")
         case api.RULING_REJECT:
             lifecycle.move(desk, lesson, lifecycle.REJECTED, reason, "rejected")
+            lifecycle.retire_copies(desk, lesson)
         case api.RULING_RETIRE if lesson.state in LIVE:
             lifecycle.move(desk, lesson, lifecycle.DEPRECATED, reason, "retired")
+            lifecycle.retire_copies(desk, lesson)
         case api.RULING_PIN | api.RULING_UNPIN:
             lesson.pinned = ruling == api.RULING_PIN
             lifecycle.save(desk, lesson)
