@@ -1,6 +1,5 @@
 """The services, as the gateway reaches them for one caller."""
 
-import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -10,7 +9,6 @@ from aiohttp import web
 from google.protobuf.message import Message
 
 from onceward.api.common.v1.identity_pb2 import Identity
-from onceward.authentication import TRUST_SECONDS
 from onceward.rpc.transport import Response, Transport
 
 # Any other header could ask for a service's powers, which nothing that comes in here may have.
@@ -37,12 +35,9 @@ class Services:
         self, request: Message, response: type[Response]
     ) -> AsyncGenerator[Response, None]:
         # The service sees only the gateway's token, so it cannot tell when the caller's ends.
-        checked = time.monotonic()
         async with aclosing(self._serving(response).stream(request, response)) as replies:
             async for reply in replies:
-                if time.monotonic() > checked + TRUST_SECONDS:
-                    await self.check_access()
-                    checked = time.monotonic()
+                await self.check_access()
                 yield reply
 
     def _serving(self, response: type[Message]) -> Transport:

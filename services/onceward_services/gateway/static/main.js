@@ -40,8 +40,9 @@ function showConsole() {
   fill(
     document.body,
     skip,
-    h("aside.sidebar", brand(), h("nav", { "aria-label": "Sections" }, links), account()),
+    h("aside.sidebar", brand(), h("nav", { "aria-label": "Sections" }, links)),
     outlet,
+    account(),
   );
 
   async function countWaiting() {

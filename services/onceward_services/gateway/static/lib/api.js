@@ -22,8 +22,8 @@ export async function rpc(method, request = {}, signal = undefined) {
 export const hasEnded = (run) => ["completed", "failed", "cancelled"].includes(run.status);
 
 /** Gives `take` each step of a run after the event `after`, exactly once, until the run ends. */
-export function watchRun(run_id, after, take, { signal, onBreak }) {
-  const open = () => {
+export function watchRun(run_id, after, take, options) {
+  const open = (signal) => {
     const request = { run_id, after_sequence: after, follow: true };
     return events("api/executor/WatchRun", request, { headers: headers(), signal });
   };
@@ -32,7 +32,7 @@ export function watchRun(run_id, after, take, { signal, onBreak }) {
     take(each);
     return each.run && hasEnded(each.run);
   };
-  return resuming(open, step, { signal, onBreak });
+  return resuming(open, step, options);
 }
 
 export async function identify() {

@@ -63,16 +63,30 @@ export async function* events(url, body, options = {}) {
   }
 }
 
-/** Opens a stream again whenever it breaks, until `take` returns true for one of its events. */
-export async function resuming(open, take, { signal, onBreak } = {}) {
-  for (let pause = 250; !signal?.aborted; pause = Math.min(pause * 2, 5000)) {
+const visibilityChange = (signal) =>
+  new Promise((resolve) =>
+    document.addEventListener("visibilitychange", resolve, { once: true, signal }),
+  );
+
+/**
+ * Opens a stream again whenever it breaks, until `take` returns true for one of its events.
+ * A hidden tab lets go of its stream, since a browser allows only six connections to a host.
+ */
+export async function resuming(open, take, { signal, onBreak }) {
+  for (let pause = 250; !signal.aborted; pause = Math.min(pause * 2, 5000)) {
+    if (document.hidden) await visibilityChange(signal);
+    const attempt = new AbortController();
+    visibilityChange(attempt.signal).then(() => attempt.abort());
     try {
-      for await (const event of open()) {
+      for await (const event of open(AbortSignal.any([signal, attempt.signal]))) {
         pause = 250;
         if (take(event)) return;
       }
     } catch (error) {
+      if (error.name === "AbortError") continue;
       if (!error.retryable) throw error;
+    } finally {
+      attempt.abort();
     }
     onBreak?.();
     await new Promise((resolve) => setTimeout(resolve, pause));

@@ -1,15 +1,12 @@
 // A conversation with any agent or workflow. Each message is a run of one session.
 
-import { hasEnded, hasRole, rpc, session, watchRun } from "../lib/api.js";
-import { fill, h, newId, oncePerFrame } from "../lib/dom.js";
+import { rpc, session } from "../lib/api.js";
+import { h, newId } from "../lib/dom.js";
 import { targetName, when } from "../lib/format.js";
 import { form, select, textarea } from "../lib/forms.js";
-import { markdown } from "../lib/markdown.js";
 import { go, href } from "../lib/router.js";
-import { button, empty, frame, muted, problem, status } from "../lib/ui.js";
-import { feedback } from "../run/actions.js";
-import { decisionList } from "../run/decision.js";
-import { showDocument } from "./document.js";
+import { empty, frame, muted } from "../lib/ui.js";
+import { exchange } from "./exchange.js";
 
 const PREFIX = "console-";
 const SHOWN_TURNS = 50;
@@ -43,13 +40,20 @@ export default async function (page) {
   const whole = await Promise.all(
     (earlier?.runs ?? []).reverse().map(({ run_id }) => page.call("executor/GetRun", { run_id })),
   );
+  // A session's runs take turns, so one stream at a time misses nothing.
+  let watched = Promise.resolve();
+  const shown = (run) => {
+    const { element, watch } = exchange(page, run);
+    watched = watched.then(watch);
+    return element;
+  };
   const thread = h(
     ".thread",
     { role: "log", "aria-label": "Conversation" },
     earlier?.next_page_token &&
       h("a", { href: href("runs", { session: session_id }) }, "Earlier messages are under Runs"),
     whole.length
-      ? whole.map(({ run }) => exchange(page, run))
+      ? whole.map(({ run }) => shown(run))
       : empty("chat", agent, chosen.description || "Send a message to begin."),
   );
 
@@ -71,7 +75,7 @@ export default async function (page) {
       if (text.value === values.text) text.value = "";
       history.replaceState(history.state, "", href("chat", { agent, session: session_id }));
       thread.querySelector(".empty")?.remove();
-      thread.append(exchange(page, run));
+      thread.append(shown(run));
       toEnd();
     },
     h(".composer", text, h("button.primary", "Send")),
@@ -82,7 +86,7 @@ export default async function (page) {
     composer.requestSubmit();
   });
   page.onShown = () => {
-    toEnd();
+    follow(thread, page.signal);
     text.focus({ preventScroll: true });
   };
 
@@ -107,11 +111,15 @@ export default async function (page) {
 
 const toEnd = () => scrollTo(0, document.documentElement.scrollHeight);
 
-/** Follows what is added, unless the reader has scrolled up. */
-function following(change) {
-  const atEnd = innerHeight + scrollY > document.documentElement.scrollHeight - 80;
-  change();
-  if (atEnd) toEnd();
+/** Keeps the end of the thread in view as it grows, unless the reader has scrolled up. */
+function follow(thread, signal) {
+  let height = 0;
+  const observer = new ResizeObserver(() => {
+    if (innerHeight + scrollY > height - 80) toEnd();
+    height = document.documentElement.scrollHeight;
+  });
+  observer.observe(thread);
+  signal.addEventListener("abort", () => observer.disconnect());
 }
 
 function conversations(runs, open) {
@@ -132,74 +140,4 @@ function conversations(runs, open) {
     sessions.size > 0 &&
     h("aside", h("h2", "Recent"), h(".list.plain", [...sessions].slice(0, 12).map(row)))
   );
-}
-
-function exchange(page, first) {
-  const [reply, footer] = [h("div"), h(".stack")];
-  const decisions = decisionList(page);
-  const runLink = h("a.muted", { href: href(["runs", first.run_id]) }, "View run");
-  let [run, draft] = [first, ""];
-  const drawDraft = oncePerFrame(
-    () => hasEnded(run) || page.signal.aborted || following(() => fill(reply, markdown(draft))),
-  );
-  const stop = button(
-    "Stop",
-    () => rpc("executor/CancelRun", { run_id: run.run_id }).catch(report),
-    "quiet",
-  );
-  const working = (state, label) =>
-    fill(footer, h(".actions", status(state, label), stop, runLink));
-  const report = (error) => fill(footer, problem(error));
-
-  function show() {
-    decisions.show(run.waiting);
-    if (!hasEnded(run))
-      return run.status === "suspended"
-        ? working("suspended", "Waiting for a person")
-        : working("running", "Working");
-    fill(reply, markdown(run.output, run.citations));
-    fill(
-      footer,
-      run.status === "failed" && problem(run.error),
-      run.status === "cancelled" && muted("Stopped"),
-      sources(page, run.citations),
-      h(".actions", feedback(run), runLink),
-    );
-  }
-
-  function take({ delta, event, run: latest }) {
-    if (latest) {
-      run = latest;
-      following(show);
-    } else if (delta || event.model_failed) {
-      draft = delta ? (delta.reset ? "" : draft) + delta.text : "";
-      drawDraft();
-    } else if (event.model_replied) {
-      const calls = event.model_replied.completion.message.parts.flatMap(
-        (part) => part.tool_call?.name ?? [],
-      );
-      if (calls.length) working("running", `Using ${calls.join(", ")}`);
-    } else if (event.waiting_decided) {
-      decisions.show(run.waiting.filter((item) => item.id !== event.waiting_decided.id));
-      working("running", "Working");
-    }
-  }
-
-  show();
-  if (!hasEnded(run)) {
-    const onBreak = () => working("suspended", "Reconnecting");
-    watchRun(run.run_id, run.last_sequence, take, { signal: page.signal, onBreak }).catch(report);
-  }
-  return h(".exchange", h(".said", run.input), h(".reply.stack", reply, decisions.element, footer));
-}
-
-function sources(page, citations) {
-  const source = ({ id, number, title }) => {
-    const label = [h("span.cite", number), title || id];
-    const [, base, document] = id.match(/^([^/]+)\/(.*)$/s) ?? [];
-    return base && hasRole("operator")
-      ? button(label, () => showDocument(page, base, document), "source")
-      : h("span.source", label);
-  };
-  return citations.length > 0 && h(".actions", citations.map(source));
 }

@@ -146,7 +146,7 @@ async function lessons(page) {
       ),
       content.trigger && muted(`When: ${content.trigger}`),
       content.text !== content.title &&
-        (pending
+        (pending || content.text.length < 400
           ? code(content.text, { whole: true })
           : disclosure(muted("Text"), () => code(content.text))),
       pending ? notice("warn", reason || UNTRUSTED) : reason && muted(reason),

@@ -148,7 +148,7 @@ function detailsOf(run) {
     section(
       "Usage",
       facts([
-        ["Turns", number(run.iterations)],
+        ["Turns", run.iterations && number(run.iterations)],
         ["Tool calls", number(spend?.tool_calls ?? 0)],
         [
           "Input tokens",

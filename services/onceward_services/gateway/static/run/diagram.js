@@ -13,14 +13,14 @@ export function diagram(nodes, edges) {
     edges.filter((edge) => !edge.back),
   );
   const widest = Math.max(...layers.map((layer) => layer.length));
-  const nodeWidth = widest === 1 ? WIDTH * 1.6 : WIDTH;
-  const width = widest * (nodeWidth + ACROSS) - ACROSS + 2 * MARGIN;
+  const width = Math.max(2, widest) * (WIDTH + ACROSS) - ACROSS + 2 * MARGIN;
   const height = layers.length * (HEIGHT + DOWN) - DOWN + 8;
   const places = new Map(
     layers.flatMap((layer, row) =>
       layer.map((node, at) => {
-        const x = width / 2 + (at - (layer.length - 1) / 2) * (nodeWidth + ACROSS);
-        return [node.key, { x, y: 4 + row * (HEIGHT + DOWN), half: nodeWidth / 2 }];
+        const x = width / 2 + (at - (layer.length - 1) / 2) * (WIDTH + ACROSS);
+        const half = layer.length === 1 ? WIDTH * 0.8 : WIDTH / 2;
+        return [node.key, { x, y: 4 + row * (HEIGHT + DOWN), half }];
       }),
     ),
   );
@@ -30,7 +30,9 @@ export function diagram(nodes, edges) {
     svg(
       "svg",
       { width, height, viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": "Steps" },
-      drawn.map((edge) => line(edge, places.get(edge.source), places.get(edge.target))),
+      drawn
+        .sort((a, b) => Boolean(a.taken) - Boolean(b.taken))
+        .map((edge) => line(edge, places.get(edge.source), places.get(edge.target))),
       nodes.map((node) => box(node, places.get(node.key))),
     ),
   );
@@ -67,9 +69,7 @@ function line({ back, taken }, from, to) {
     return svg(classes, { d: `M${start} ${y1}C${out} ${y1} ${out} ${y2} ${end} ${y2}` });
   }
   const [top, bend] = [from.y + HEIGHT, to.y - DOWN / 2];
-  return svg(classes, {
-    d: `M${from.x} ${top}V${bend - DOWN / 2}C${from.x} ${bend} ${to.x} ${bend} ${to.x} ${to.y - 1}m-3-4l3 4 3-4`,
-  });
+  return svg(classes, { d: `M${from.x} ${top}V${bend - 2}H${to.x}V${to.y - 1}m-3-4l3 4 3-4` });
 }
 
 function box({ label, state, current, link }, { x, y, half }) {

@@ -82,7 +82,7 @@ export class Timeline {
     this.#dropTurn("lost in the crash");
     this.#entry(event, "crash", "bad", [
       h("strong", "Recovered from a crash"),
-      muted("by executor ", mono(executor)),
+      muted({ title: executor }, "another executor took over"),
     ]);
   }
 
@@ -250,7 +250,7 @@ export class Timeline {
       this.#children.get(slot) ?? this.#entry(event, "child", "", h("strong", `Child ${slot}`));
     entry.element.className = "";
     entry.head.append(
-      muted(`· ${count(tokens(outcome.usage), "token")} · ${elapsed(entry.time, event.time)}`),
+      muted(`${count(tokens(outcome.usage), "token")} · ${elapsed(entry.time, event.time)}`),
       badge(outcome.status),
     );
     fill(

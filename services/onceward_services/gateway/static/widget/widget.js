@@ -52,6 +52,7 @@ class Widget {
   #messageId = newId();
   #sending = false;
   #loading = null;
+  #watched = null;
 
   constructor(tag) {
     this.#tag = tag;
@@ -105,12 +106,12 @@ class Widget {
   }
 
   /** The ticket is read for each request, so a page can renew it by changing the attribute. */
-  #request(send, action, body) {
+  #request(send, action, body, signal = this.#watching.signal) {
     const { widget, ticket } = this.#tag.dataset;
     const url = new URL(`widget/${encodeURIComponent(widget)}/${action}`, this.#tag.src);
     return send(url, body, {
       headers: { Authorization: `Bearer ${ticket}` },
-      signal: this.#watching.signal,
+      signal,
     });
   }
 
@@ -119,6 +120,7 @@ class Widget {
   #open(thread) {
     this.#watching?.abort();
     this.#watching = new AbortController();
+    this.#watched = Promise.resolve();
     this.#question = null;
     localStorage.setItem(this.#storageKey, (this.thread = thread));
     this.#loading = this.#request(post, "thread", { thread }).then(({ title, greeting, turns }) => {
@@ -188,7 +190,9 @@ class Widget {
     this.#log.append(h(".said", turn.input), reply);
     this.#log.scrollTop = this.#log.scrollHeight;
     if (take({ turn })) return;
-    const open = () => this.#request(events, "watch", { run_id: turn.run_id });
-    resuming(open, take, { signal: this.#watching.signal }).catch(this.#report);
+    const open = (signal) => this.#request(events, "watch", { run_id: turn.run_id }, signal);
+    const { signal } = this.#watching;
+    // A session's runs take turns, so one stream at a time misses nothing.
+    this.#watched = this.#watched.then(() => resuming(open, take, { signal })).catch(this.#report);
   }
 }
