@@ -1,0 +1,43 @@
+graph_providers: [../../../../examples/publish/flow]
+
+providers:
+  shop: {driver: scripted, script: model.py}
+  writing: {driver: scripted, script: ../../../../examples/publish/script.yaml}
+
+tool_sources:
+  - {type: python, path: tools.py}
+  - {type: openapi, path: carrier.json, base_url: "http://127.0.0.1:9"}  # Listed, and never called.
+  - {type: python, path: ../../../../examples/publish/tools.py}
+
+agents:
+  - id: support
+    description: Looks orders up, and refunds them.
+    provider: shop
+    model: scripted
+    ask_user: true
+    max_iterations: 5000
+    context: {max_tokens: 100000000}
+    tools:
+      - lookup_order
+      - ship_replacement
+      - send_receipt
+      - import_catalog
+      - {name: refund, approval: args.amount > 100}
+  - id: librarian
+    description: Answers from the shop's policies.
+    provider: shop
+    model: scripted
+    knowledge: {bases: [policies]}
+  - {id: analyst, provider: shop, model: analyst}
+  - {id: writer, provider: writing, model: writer}
+
+workflows:
+  - id: claim
+    type: workflow
+    tasks:
+      - {id: triage, agent: analyst, prompt: Sort the claim.}
+      - {id: fraud_check, agent: analyst, prompt: Check for fraud., dependencies: [triage]}
+      - {id: warranty, agent: analyst, prompt: Check the warranty., dependencies: [triage]}
+      - {id: settle, agent: support, prompt: Refund order A-1002., dependencies: [fraud_check, warranty]}
+      - {id: notify, agent: analyst, prompt: Tell the customer., dependencies: [settle]}
+  - {id: publish, type: graph, graph_provider: example/publish, agent: writer, tools: [publish_post]}

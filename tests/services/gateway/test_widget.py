@@ -1,0 +1,110 @@
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from onceward.tickets import sign_ticket
+from tests.support.gateway import SECRET, embed_widget, events, other_site, refusal, say
+
+
+@pytest.fixture
+def visitor(gateway, site):
+    def send(action, body, user="cleo", widget="help", ticket=None, origin=site.url):
+        holder = gateway.using(ticket or sign_ticket(SECRET, user))
+        return holder.send(f"/widget/{widget}/{action}", body, Origin=origin)
+
+    return send
+
+
+def test_a_conversation_on_another_origin(blank_page, gateway, site):
+    page = blank_page
+    broken = []  # The first stream fails, as it does when a replica leaves.
+    page.route("**/watch", lambda r: r.continue_() if broken else (broken.append(r), r.abort()))
+    page.goto(embed_widget(site, gateway, "bo"))
+    expect(page.get_by_text("Hello.")).to_be_visible()
+    say(page, "Wait widget-may-go-on")
+    expect(page.locator(".reply .prose").last).to_have_text("One moment,")
+    page.reload()
+    expect(page.locator(".reply .prose").last).to_have_text("One moment,")
+    (gateway.folder / "widget-may-go-on").touch()
+    expect(page.locator(".reply").last).to_have_text("One moment, here it is.")
+
+    say(page, "Cancel my order")
+    expect(page.get_by_text("Which order do you mean?")).to_be_visible()
+    say(page, "The kettle")
+    expect(page.get_by_text("It is cancelled.")).to_be_visible()
+
+    say(page, "Refund order A-1002.")
+    expect(page.get_by_text("A person needs to look at this.")).to_be_visible()
+    run_id = gateway("executor/ListRuns", user="bo")["runs"][0]["run_id"]
+    gateway("executor/Decide", id=gateway.wait(run_id)["waiting"][0]["id"], verdict="approved")
+    expect(page.get_by_text("I have refunded")).to_be_visible()
+
+    say(page, f"Show <img src={site.url}/a.png> ![b]({site.url}/b.png)")
+    expect(page.locator(".reply .prose").last).to_contain_text("<img src=")
+    expect(page.locator(".reply .note")).to_have_count(0)
+    expect(page.locator("img")).to_have_count(0)
+    assert not [path for path in site.asked if path.endswith(".png")]
+
+
+def test_an_origin_that_is_not_listed_gets_nothing(blank_page, gateway, visitor):
+    with other_site() as unlisted:
+        blank_page.goto(embed_widget(unlisted, gateway, "eve"))
+        expect(blank_page.get_by_role("alert")).to_contain_text("cannot be reached")
+        message = {"thread": "t", "id": "1", "text": "Hello"}
+        response = visitor("send", message, user="eve", origin=unlisted.url)
+    assert refusal(response) == (403, "origin_not_allowed")
+    assert gateway("executor/ListRuns", user="eve")["runs"] == []
+
+
+@pytest.mark.parametrize(
+    ("ticket", "kind"),
+    [
+        (sign_ticket("another-secret", "cleo"), "ticket_invalid"),
+        (sign_ticket(SECRET, "cleo", seconds=-1), "ticket_expired"),
+        (sign_ticket(SECRET, "cleo", seconds=10**12), "ticket_invalid"),
+        (sign_ticket(SECRET, ""), "ticket_invalid"),
+        ("v1.é.é", "ticket_invalid"),
+        ("operator-token-0000", "ticket_invalid"),
+    ],
+    ids=["forged", "expired", "endless", "nobody", "malformed", "token"],
+)
+def test_only_a_genuine_and_current_ticket_counts(visitor, ticket, kind):
+    assert refusal(visitor("thread", {"thread": "t"}, ticket=ticket)) == (401, kind)
+
+
+def test_a_visitor_sees_only_its_own_replies(visitor, gateway, caller):
+    message = {"thread": "t", "id": "same", "text": "Fail now"}
+    first, again = (json.load(visitor("send", message, user="ada")) for _ in range(2))
+    assert first["run_id"] == again["run_id"]
+    about = {"run_id": first["run_id"]}
+    seen = list(events(visitor("watch", about, user="ada")))
+    assert seen[-1]["turn"]["status"] == "failed"
+    assert "vendor" not in json.dumps(seen)
+
+    assert refusal(visitor("watch", about, user="cleo")) == (404, "run_not_found")
+    assert json.load(visitor("thread", {"thread": "t"}, user="cleo"))["turns"] == []
+    elsewhere = {"run_id": caller.run("Hello")["run_id"]}
+    assert refusal(visitor("watch", elsewhere, user="ada")) == (404, "run_not_found")
+    ticket = gateway.using(sign_ticket(SECRET, "ada"))
+    assert refusal(ticket.send("/api/executor/ListRuns", {})) == (401, "token_unknown")
+
+
+def test_a_visitor_cannot_approve_its_own_call(visitor, gateway):
+    message = {"thread": "r", "id": "r", "text": "Refund order A-1002."}
+    run = gateway.wait(json.load(visitor("send", message, user="fay"))["run_id"])
+    answer = {"question_id": run["waiting"][0]["id"], "text": "yes"}
+    assert refusal(visitor("answer", answer, user="fay")) == (403, "wrong_role")
+    assert gateway.wait(run["run_id"])["status"] == "suspended"
+
+
+def test_messages_are_limited_in_rate_and_size(visitor):
+    def send(number, user="gus", text="Hello"):
+        return visitor("send", {"thread": "t", "id": str(number), "text": text}, user, "scarce")
+
+    assert [send(number).status for number in range(2)] == [200, 200]
+    assert int((refused := send(2)).headers["Retry-After"]) > 0
+    assert refusal(refused) == (429, "widget_rate_limited")
+    assert refusal(send(0, "hal", "x" * 4001)) == (400, "invalid_request")
+    assert refusal(send(0, "hal", "x" * 70_000)) == (413, "message_too_large")
+    assert send(0, "ida").status == 200
