@@ -25,8 +25,8 @@ from tests.faults.cluster import Cluster
 from tests.faults.workload import Order
 from tests.support.servers import Postgres
 
-WARM_UP, REAL, TOTAL = 1000, 4000, 100_000
-SAMPLES, IDLE_SECONDS = 200, 3
+WARM_UP, REAL, TOTAL = 500, 2500, 100_000
+SAMPLES, IDLE_SECONDS = 100, 2
 _BATCH = 2000
 _numbers = count()
 
@@ -63,7 +63,7 @@ async def copy_a_run(url, key, copies):
 
 
 async def measure(cluster, server, suspended):
-    starts, wakes = [], []
+    starts, wakes, before = [], [], cpu_seconds(server.pid)
     for _ in range(SAMPLES):
         began = time.perf_counter()
         client, item = await suspend(cluster)
@@ -77,14 +77,15 @@ async def measure(cluster, server, suspended):
     megabytes, idle = resident_mb(server.pid), (cpu_seconds(server.pid) - used) / IDLE_SECONDS
     print(
         f"{suspended:>9,} {megabytes:>6.1f} MB {idle:>9.1%} "
-        f"{statistics.median(starts) * 1000:>16.1f} ms {statistics.median(wakes) * 1000:>13.1f} ms"
+        f"{statistics.median(starts) * 1000:>16.1f} ms {statistics.median(wakes) * 1000:>13.1f} ms "
+        f"{(used - before) / SAMPLES * 1000:>9.1f} ms"
     )
 
 
 async def bench(folder, url):
     async with Cluster(folder, url) as cluster:
         server = await cluster.serve()
-        print("suspended    memory  idle CPU  start to suspended  approval to end")
+        print("suspended    memory  idle CPU  start to suspended  approval to end  CPU per run")
         await measure(cluster, server, 0)
         await suspend_many(cluster, WARM_UP)
         await measure(cluster, server, WARM_UP)

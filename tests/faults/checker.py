@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from itertools import pairwise
+from math import inf
 from typing import NamedTuple
 
 from onceward.api.executor.v1 import call_pb2, run_pb2, waiting_pb2
@@ -119,20 +119,21 @@ def progress(story, faults):
 
 def takeovers(story, faults):
     """How long each run of a killed executor waited, less the time that other faults lasted."""
-    for run_id in story.journals:
-        claims = story.events("run_claimed", run_id)
-        for before, after in pairwise(claims):
-            if not after.recovered:
-                continue
-            pid = int(before.executor.split("-")[-2])
-            kill = next((f for f in faults if (f.kind, f.pid) == ("kill", pid)), None)
-            times = [
-                claim.time
-                for claim in story.noted("claim")
-                if run_id_of(claim.run) == run_id and claim.fence > before.fence
-            ]
-            if kill and times and min(times) > kill.began:
-                yield run_id, _time_without_faults(kill.began, min(times), faults)
+    kills = {fault.pid: fault.began for fault in faults if fault.kind == "kill"}
+    for run_id, journal in story.journals.items():
+        claims = [claim for claim in story.noted("claim") if run_id_of(claim.run) == run_id]
+        # The pid of each holder that never let go, by fence. Some left no trace in the journal.
+        holders, fence = {claim.fence: claim.pid for claim in claims}, 0
+        for event in journal:
+            if event.HasField("run_claimed"):
+                fence = event.run_claimed.fence
+                holders[fence] = int(event.run_claimed.executor.split("-")[-2])
+            elif event.HasField("run_parked"):
+                holders.pop(fence, None)
+        for fence, pid in holders.items():
+            taken = min((claim.time for claim in claims if claim.fence > fence), default=0)
+            if taken > kills.get(pid, inf):
+                yield run_id, _time_without_faults(kills[pid], taken, faults)
 
 
 def _time_without_faults(began, ended, faults):

@@ -60,7 +60,7 @@ def fail(story, kind):
 
 def claim_before_the_first_commit(story):
     first = story.noted("commit")[0]
-    story.entries.append(Entry(kind="claim", run=first.run, fence=2, time=first.began - 1))
+    story.entries.append(Entry(kind="claim", pid=1, run=first.run, fence=2, time=first.began - 1))
 
 
 FORGERIES = [
@@ -127,9 +127,12 @@ def test_a_forgery_is_caught(history, guarantee, words, forge):
 
 def test_a_slow_takeover_is_excused_only_for_as_long_as_other_faults_lasted(history):
     (story,) = history.stories
-    story.order.watched, story.events("run_claimed")[1].recovered = False, True
     claimed = next(claim.time for claim in story.noted("claim") if claim.run == story.order.key)
     history.faults.append(Fault("kill", claimed - 15, claimed - 15, story.entries[0].pid))
+    assert check(history) == []  # It had parked the run.
+    story.order.watched = False
+    parked = next(event for event in story.journals["run"] if event.HasField("run_parked"))
+    parked.ClearField("run_parked")
     history.faults.append(Fault("redis restart", claimed - 20, claimed - 12))
     history.faults.append(Fault("pause", claimed - 14, claimed - 13))
     assert [v.what for v in check(history)] == ["run went on 12.0 s after its executor was killed"]
