@@ -125,3 +125,14 @@ async def test_input_that_can_never_fit_fails_clearly(embedded):
     async with embedded(model.spec()) as client:
         assert (await client.run("x" * 10_000)).error.kind == "context_overflow"
     assert len(model.requests) == 1
+
+
+async def test_an_empty_summary_never_replaces_the_conversation(embedded):
+    def script(request):
+        return {"stop_reason": "max_tokens"} if is_summarising(request) else call("fetch")
+
+    spec = Model(script).spec(agent(tools=["fetch"], max_retries=0, context={"max_tokens": 500}))
+    async with embedded(spec, tools=[returning("x" * 1000)]) as client:
+        run = await client.run("go")
+        assert run.error.kind == "summary_missing"
+        assert "history_compacted" not in kinds(await client.events(run.run_id))

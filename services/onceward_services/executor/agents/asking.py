@@ -14,7 +14,7 @@ from onceward.clock import seconds_of, timestamp
 from onceward.drivers import Conversation
 from onceward.errors import ModelError, OncewardError
 from onceward.limits import MAX_CALLS_PER_TURN
-from onceward.messages import calls_of
+from onceward.messages import calls_of, text_of
 from onceward_services.executor.runs.held import HeldRun
 from onceward_services.executor.runs.state import INTERRUPTED
 from onceward_services.executor.runs.work import Work
@@ -62,6 +62,8 @@ class ModelCall(Work):
             on_delta = (lambda _: None) if summarising else draft.add
             completion = await self._conversation.complete(self._messages, on_delta)
             _make_safe(completion)
+            if summarising:
+                _check_summary(completion)
         except OncewardError as error:
             self._fail(
                 error.to_proto(), retry=error.retryable and self._failures < self._max_retries
@@ -89,6 +91,17 @@ class ModelCall(Work):
             hint = min(seconds_of(error.retry_after), _MAX_HINT)
             failed.retry_time.CopyFrom(timestamp(time.time() + max(backoff, hint)))
         self._run.record(Event(model_failed=failed))
+
+
+def _check_summary(completion: Completion) -> None:
+    """With nothing in place of its history, a model would do its work all over again."""
+    refused = completion.stop_reason == completion_pb2.STOP_REASON_REFUSAL
+    if refused or not text_of(completion.message).strip():
+        raise ModelError(
+            "summary_missing",
+            "The context is full, and the model gave no summary. Its max_output_tokens may be low.",
+            retryable=True,
+        )
 
 
 def _make_safe(completion: Completion) -> None:

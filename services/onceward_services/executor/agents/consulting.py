@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from copy import copy
 
 from onceward.api.executor.v1 import event_pb2 as events
 from onceward.api.executor.v1.event_pb2 import CallbackDecided, Event
@@ -14,6 +15,8 @@ from onceward_services.executor.calls.sending import describe_exception
 from onceward_services.executor.runs.held import HeldRun
 from onceward_services.executor.runs.program import Incompatible
 
+ABORTED = "callback_abort"
+OVERRIDDEN = "callback override"
 _TIMEOUT = 60
 
 
@@ -41,15 +44,24 @@ class Consultants:
             self._decided.clear()
             self._responses.append(text_of(replied.completion.message))
 
+    def on_message_added(self, added: events.MessageAdded, _: Event) -> None:
+        """What was decided about the history does not cover this message."""
+        for place in [place for place in self._decided if place[0] == "before_model_call"]:
+            del self._decided[place]
+
+    def has_yet_to_see(self, slot: str) -> bool:
+        """Whether a callback may still have something to say about a call's result."""
+        may_care = self._having("on_tool_result") if self.callbacks else self._agent.callbacks
+        return bool(may_care) and ("on_tool_result", slot) not in self._decided
+
+    def _having(self, hook: str) -> list[Callback]:
+        default = getattr(Callback, hook)
+        return [each for each in self.callbacks if getattr(type(each), hook) is not default]
+
     async def consult(self, hook: str, subject: object, payload: object) -> Override | Abort | None:
         place = hook, str(subject)
         if place not in self._decided:
-            asked = [
-                each
-                for each in self.callbacks
-                if getattr(type(each), hook) is not getattr(Callback, hook)
-            ]
-            if not asked:
+            if not (asked := self._having(hook)):
                 return None
             await self._run.commit()  # Or recovery might ask about something else.
             decided = CallbackDecided(
@@ -87,13 +99,14 @@ class Consultants:
             agent_id=self._agent.id,
             iteration=self._run.state.turns,
             max_iterations=self._agent.iteration_cap,
-            responses=self._responses,
+            responses=tuple(self._responses),
         )
         for callback in callbacks:
             name = f"{type(callback).__name__}.{hook}"
             try:
                 async with asyncio.timeout(_TIMEOUT):
-                    action = await call_user_code(getattr(callback, hook), context, payload)
+                    # A copy, since a change that is not in the journal would not survive a crash.
+                    action = await call_user_code(getattr(callback, hook), context, copy(payload))
             except Exception as error:
                 return Abort(f"{name} raised {describe_exception(error)}")
             if isinstance(action, Override | Abort):

@@ -69,7 +69,7 @@ class Model:
         self._just_compacted = False
 
     def on_history_compacted(self, compacted: events.HistoryCompacted, _: Event) -> None:
-        self._overflowed, self._just_compacted = False, True
+        self._failures, self._overflowed, self._just_compacted = 0, False, True
 
     async def set_up(self, kit: Kit, instructions: str, limits: Budget) -> None:
         """Works out the model setup, which runs on the same definition share."""

@@ -5,7 +5,13 @@ from typing import Any
 
 from onceward.api.common.v1.error_pb2 import Error
 from onceward.api.executor.v1.budget_pb2 import Budget
-from onceward.api.executor.v1.call_pb2 import CALL_STATUS_REJECTED, Call, CallResult
+from onceward.api.executor.v1.call_pb2 import (
+    CALL_STATUS_FAILED,
+    CALL_STATUS_REJECTED,
+    CALL_STATUS_SUCCEEDED,
+    Call,
+    CallResult,
+)
 from onceward.api.executor.v1.run_pb2 import RUN_STATUS_COMPLETED, Outcome
 from onceward.callbacks import Abort, Callback, Override
 from onceward.errors import OncewardError
@@ -13,7 +19,7 @@ from onceward.spec.agents import AgentSpec
 from onceward_services.executor.agents import pages
 from onceward_services.executor.agents.aids import aids_for
 from onceward_services.executor.agents.asking import MODEL
-from onceward_services.executor.agents.consulting import Consultants
+from onceward_services.executor.agents.consulting import ABORTED, OVERRIDDEN, Consultants
 from onceward_services.executor.agents.criteria import Criteria
 from onceward_services.executor.agents.history import History
 from onceward_services.executor.agents.kit import Kit
@@ -46,7 +52,14 @@ class AgentProgram(Program):
 
     @property
     def folds(self) -> Sequence[object]:
-        return [self._history, self._model, self._replies, self._consultants, *self._aids]
+        return [
+            self._history,
+            self._model,
+            self._replies,
+            self._consultants,
+            self._memory,
+            *self._aids,
+        ]
 
     @property
     def callbacks(self) -> Sequence[Callback]:
@@ -95,14 +108,19 @@ class AgentProgram(Program):
         """Returns whether every call of the turn has its result."""
         run, state = self.run, self.run.state
         await Gate(run, self, lambda: self.budget).advance()
-        if state.open_calls or run.ending:
+        for call in list(state.calls.values()) if self.callbacks and not run.ending else ():
+            if call.slot not in state.open_calls:
+                _raise_abort(await self._consultants.consult("on_tool_result", call.slot, call))
+        if state.open_calls or run.ending or self._unseen_results():
             return False
         for call in state.calls.values():
             if call.status == CALL_STATUS_REJECTED and call.result.error_kind == BUDGET_EXHAUSTED:
                 raise OncewardError(BUDGET_EXHAUSTED, call.result.text)
-            if self.callbacks:
-                _raise_abort(await self._consultants.consult("on_tool_result", call.slot, call))
         return True
+
+    def _unseen_results(self) -> list[Call]:
+        calls = self.run.state.calls.values() if self._agent.callbacks else ()
+        return [call for call in calls if self._consultants.has_yet_to_see(call.slot)]
 
     async def _judge(self) -> bool:
         """Returns whether the model is to be called again."""
@@ -141,7 +159,7 @@ class AgentProgram(Program):
             case Override(text):
                 results.finish(self.run, results.stand_in(call, CallResult(text=text)))
             case Abort(message):
-                await self.fail(Error(kind="callback_abort", message=message))
+                await self.fail(Error(kind=ABORTED, message=message))
             case None:
                 return True
         return False
@@ -150,14 +168,14 @@ class AgentProgram(Program):
         action = await self._consultants.consult(hook, self.run.state.turns, payload)
         _raise_abort(action)
         if isinstance(action, Override):
-            await self._complete(action.text, "callback override")
+            await self._complete(action.text, OVERRIDDEN)
         return action is not None
 
     async def _complete(self, response: str, reason: str) -> None:
         action = await self._consultants.consult("on_complete", "", response)
         _raise_abort(action)
         if isinstance(action, Override):
-            response, reason = action.text, "callback override"
+            response, reason = action.text, OVERRIDDEN
         self.run.end(
             Outcome(status=RUN_STATUS_COMPLETED, output=response, completion_reason=reason)
         )
@@ -169,19 +187,21 @@ class AgentProgram(Program):
                     Outcome(
                         status=RUN_STATUS_COMPLETED,
                         output=text,
-                        completion_reason="callback override",
+                        completion_reason=OVERRIDDEN,
                     )
                 )
             case Abort(message):
-                await super().fail(Error(kind="callback_abort", message=message))
+                await super().fail(Error(kind=ABORTED, message=message))
             case None:
                 await super().fail(error)
 
     def finishing(self, outcome: Outcome) -> None:
-        if outcome.status != RUN_STATUS_COMPLETED and not self.run.state.calls:
-            outcome.output = self._replies.response
-        elif outcome.status != RUN_STATUS_COMPLETED:
-            outcome.output = self._replies.partial_text
+        if outcome.status != RUN_STATUS_COMPLETED and outcome.error.kind != ABORTED:
+            replies = self._replies
+            outcome.output = replies.partial_text if self.run.state.calls else replies.response
+        for call in self._unseen_results():
+            if call.status in (CALL_STATUS_SUCCEEDED, CALL_STATUS_FAILED):  # In the tool's words.
+                self._history.withhold(call.slot)
         for aid in self._aids:
             aid.finishing(outcome)
         self._memory.save(self._history, outcome, self._model.digest)
@@ -192,7 +212,7 @@ class AgentProgram(Program):
 
 def _raise_abort(action: Override | Abort | None) -> None:
     if isinstance(action, Abort):
-        raise OncewardError("callback_abort", action.message)
+        raise OncewardError(ABORTED, action.message)
 
 
 def _same(known: Any, messages: object, limits: Budget) -> bool:

@@ -135,9 +135,7 @@ class LearningTools(Aid):
         """Nobody can tell what a model drew on, so all that it has been shown counts."""
         history, sources = self.history, dict[str, None]()
         is_clean = not (
-            self.run.started.HasField("lineage")
-            or history.was_compacted
-            or len(history.added()) < len(history.entries)
+            self.run.started.HasField("lineage") or history.was_compacted or history.recalled
         )
         for entry in history.entries:
             is_clean &= entry.origin in ("", ORIGIN)
