@@ -105,11 +105,15 @@ def unfinished_runs(connection: sa.Connection, session: str) -> list[str]:
 
 def next_in_session(connection: sa.Connection, ended: str) -> list[str]:
     """The run whose turn it is now, if there is one."""
-    if not (session := _session_of(connection, ended)):
+    place = sa.select(runs.c.session, runs.c.session_position).where(runs.c.key == ended)
+    session, position = connection.execute(place).one()
+    if not session:
         return []
     # A run that is joining holds this lock. Either we see it, or it will see that we have ended.
     connection.execute(sa.select(sessions.c.key).where(sessions.c.key == session).with_for_update())
-    return unfinished_runs(connection, session)[:1]
+    queue = sa.select(runs.c.key, runs.c.session_position).where(runs.c.session == session)
+    first = connection.execute(queue.where(unfinished).order_by(runs.c.session_position)).first()
+    return [first.key] if first and first.session_position > position else []
 
 
 def save_turn(connection: sa.Connection, key: str, session: str, agent: str, turn: Turn) -> None:

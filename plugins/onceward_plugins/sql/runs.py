@@ -32,7 +32,9 @@ _STATUS = sa.case(
     (sa.exists().where(below(waiting.c.run_key, runs.c.key), _open), RUN_STATUS_SUSPENDED),
     else_=RUN_STATUS_QUEUED,
 ).label("status")
-_SUMMARIES = sa.select(runs.c.key, runs.c.created_at, runs.c.summary, runs.c.sequence, _STATUS)
+_SUMMARIES = sa.select(
+    runs.c.key, runs.c.created_at, runs.c.summary, runs.c.sequence, runs.c.phase, _STATUS
+)
 _GET = _SUMMARIES.where(runs.c.key == sa.bindparam("run"))
 _HEADS = sa.select(runs.c.key, runs.c.sequence, _STATUS).where(
     runs.c.key.in_(sa.bindparam("runs", expanding=True))
@@ -133,6 +135,8 @@ class SqlRunIndex:
 def _summary(row: Any) -> Run:
     run = Run.FromString(row.summary)
     run.status, run.last_sequence = row.status, row.sequence
+    if row.phase != RUN_STATUS_SUSPENDED:  # It has been woken, perhaps to be cancelled.
+        run.queued_behind = ""
     return run
 
 

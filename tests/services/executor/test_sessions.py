@@ -157,3 +157,13 @@ async def test_an_embedded_message_first_finishes_a_run_that_nobody_is_running(e
         await client.answer(first.waiting[0].id, "That one.")
         assert (await client.run("two", session="s")).output == "second"
         assert (await client.get(first.run_id)).output == "first"
+
+
+async def test_cancelling_a_queued_message_leaves_the_run_ahead_as_it_was(embedded):
+    spec = Model(["__ask_user__: Which?"]).spec()
+    async with embedded(spec) as client:
+        first = await client.run("one", session="s")
+        second = await client.run("two", session="s")
+    async with embedded() as client:
+        assert status(await client.cancel(second.run_id)) == "cancelled"
+        assert await client.get(first.run_id) == first
