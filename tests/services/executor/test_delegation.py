@@ -98,3 +98,12 @@ async def test_a_fork_reuses_recorded_results_and_repeats_no_effect(anywhere):
         with pytest.raises(FailedPrecondition, match="3 finished turns"):
             await client.fork("r", 4)
     assert made == [1, 2]
+
+
+async def test_a_fork_asks_before_repeating_a_write_of_the_turns_that_it_kept(embedded):
+    pay = tool(name="pay")(lambda: "paid")
+    model = Model([call("pay"), "done", call("pay"), "done twice"])
+    async with embedded(model.spec(agent(tools=["pay"])), tools=[pay]) as client:
+        await client.run("go", run_id="r")
+        await client.fork("r", 2, input="Are you sure?", run_id="fork")
+        assert [item.tool for item in (await client.wait("fork")).waiting] == ["pay"]

@@ -190,3 +190,22 @@ async def test_cancelling_reaches_every_descendant(anywhere):
             "cancelled"
         }
         assert await client.waiting() == []
+
+
+async def test_a_run_takes_nothing_from_an_erased_one_of_the_same_id(embedded):
+    def script(request):
+        return "__ask_user__: Sure?" if len(request.texts) == 1 else request.texts[0]
+
+    steps = [*[{"ref": "quick"}] * 8, {"ref": "clerk"}]
+    workflow = {"id": "w", "type": "sequential", "steps": steps}
+    spec = Model(script, quick=["ok"]).spec(agent(), agent("quick"), workflows=[workflow])
+    async with embedded(spec) as here:
+        await here.run("erased", workflow="w", run_id="r")
+        async with embedded(spec) as there:
+            await there.cancel("r")
+            await there.admin.erase(run_id="r")
+        async with embedded(spec) as there:
+            (item,) = (await there.run("new", workflow="w", run_id="r")).waiting
+        await here.answer(item.id, "Yes.")
+        run = await here.resume("r")
+    assert (run.input, run.output) == ("new", "new")

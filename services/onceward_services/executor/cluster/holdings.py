@@ -88,9 +88,12 @@ class Holdings:
     async def _load(self, hold: Hold) -> Execution:
         journal = self._runtime.store.journal
         if execution := self._warm.pop(hold.key, None):
-            execution.run.take(hold)
-            execution.catch_up(await journal.read(hold.key, execution.run.state.last.sequence))
-            return execution
+            last = execution.run.state.last
+            events = await journal.read(hold.key, last.sequence - 1)
+            if events[:1] == [last]:  # Otherwise that run was erased, and its id is another's.
+                execution.run.take(hold)
+                execution.catch_up(events[1:])
+                return execution
         events = await journal.read(hold.key)
         return Execution(HeldRun(self._runtime, hold, events), events, program_for)
 

@@ -45,6 +45,8 @@ class RunState:
         """Run ids by slot, of those that have not ended."""
         self.child_outcomes: dict[str, Outcome] = {}
         self.session_writes: dict[str, StateWrite] = {}
+        self.child_writes: dict[str, StateWrite] = {}
+        """Of two children that wrote one key, the later to end counts."""
         self.last_turn = self.started.lineage.last_turn
         self.session_opened = False
         self.unsettled = set(self.started.unsettled)
@@ -150,7 +152,8 @@ class RunState:
         self.crashes = 0
         if finished.status == call_pb2.CALL_STATUS_UNKNOWN:
             self.unsettled.add(call.digest)
-        elif finished.status == call_pb2.CALL_STATUS_SUCCEEDED:
+        elif finished.status == call_pb2.CALL_STATUS_SUCCEEDED and not self.started.forked_from:
+            # A fork's journal begins with the very calls that it must not repeat.
             self.unsettled.discard(call.digest)
         for write in finished.result.writes:
             if write.scope == call_pb2.STATE_SCOPE_SESSION:
@@ -186,6 +189,7 @@ class RunState:
     def on_child_finished(self, finished: events.ChildFinished, _: Event) -> None:
         del self.children[finished.slot]
         self.child_outcomes[finished.slot] = finished.outcome
+        self.child_writes.update((write.key, write) for write in finished.outcome.writes)
         self.unsettled.update(finished.outcome.unsettled)
         self.crashes = 0
 

@@ -15,19 +15,14 @@ from onceward_services.executor.runs.program import Program
 
 
 class Workflow(Program):
-    def adopted(self) -> Iterable[Outcome]:
-        """The children whose changes to the session's state count, the weakest first."""
-        return self.run.state.child_outcomes.values()
-
-    def _writes(self) -> list[StateWrite]:
-        return list(
-            {write.key: write for outcome in self.adopted() for write in outcome.writes}.values()
-        )
+    def adopted(self) -> Iterable[StateWrite]:
+        """The children's changes to the session's state that count, one for each key."""
+        return self.run.state.child_writes.values()
 
     async def heritage(self) -> Heritage:
         if self.run.state.account.own.ByteSize():  # Its own calls count against its children too.
             await budget.reserve(self.run, self.budget, Spend(), for_children=True)
-        return await Heritage.of(self.run, self.budget, self._writes())
+        return await Heritage.of(self.run, self.budget, self.adopted())
 
     def target_of(self, step: Step) -> Target:
         spec = self.run.pinned.definitions.resolve(step)
@@ -51,7 +46,7 @@ class Workflow(Program):
         await self.fail(error)
 
     def finishing(self, outcome: Outcome) -> None:
-        outcome.writes.extend(self._writes())
+        outcome.writes.extend(self.adopted())
         outcome.iterations = sum(each.iterations for each in self.run.state.child_outcomes.values())
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 
+from onceward.api.executor.v1.call_pb2 import StateWrite
 from onceward.api.executor.v1.run_pb2 import RUN_STATUS_COMPLETED, Outcome
 from onceward.spec.workflows import ParallelSpec
 from onceward_services.executor.runs.held import HeldRun
@@ -22,10 +23,11 @@ class ParallelProgram(Workflow):
         outcomes = self.run.state.child_outcomes.values()
         return next((each for each in outcomes if each.status == RUN_STATUS_COMPLETED), None)
 
-    def adopted(self) -> Iterable[Outcome]:
+    def adopted(self) -> Iterable[StateWrite]:
         if self._spec.merge_strategy == "first":
-            return filter(None, [self._winner()])
-        return [outcome for _, outcome in self._as_declared()]
+            return winner.writes if (winner := self._winner()) else ()
+        writes = (write for _, outcome in self._as_declared() for write in outcome.writes)
+        return {write.key: write for write in writes}.values()
 
     async def advance(self) -> None:
         state = self.run.state
