@@ -10,6 +10,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from onceward import DidNotHappen, Happened, OncewardError, State, ToolContext, ToolError, tool
+from onceward.api.provider.v1.message_pb2 import Media
 
 
 def context():
@@ -147,3 +148,39 @@ async def test_a_reconciler_takes_the_parameters_that_it_names():
 def test_misuse_is_refused_up_front(make, error, words):
     with pytest.raises(error, match=words):
         make()
+
+
+async def test_a_method_is_a_tool_of_its_object():
+    class Bank:
+        name = "Rhine"
+
+        @tool
+        def pay(self, amount: int, call: ToolContext | None = None):
+            return f"{self.name} paid {amount} in {call.run_id}"
+
+        @pay.reconciler
+        def find(self, amount):
+            return Happened(self.name)
+
+    pay = Bank().pay.as_tool()
+    assert list(pay.parameters["properties"]) == ["amount"]
+    assert (await pay.invoke({"amount": 5}, context())).text == "Rhine paid 5 in run"
+    assert await pay.reconcile({"amount": 5}, context()) == Happened("Rhine")
+
+
+async def test_what_a_partial_binds_is_hidden_from_the_model():
+    async def pay(bank: str, amount: int, key: str):
+        """Pays."""
+        return f"{bank} {amount} {key}"
+
+    bound = tool(functools.partial(pay, "Rhine", key="k")).as_tool()
+    assert (bound.name, bound.description) == ("pay", "Pays.")
+    assert list(bound.parameters["properties"]) == ["amount"]
+    assert (await bound.invoke({"amount": 5}, context())).text == "Rhine 5 k"
+
+
+async def test_media_inside_a_result_is_attached():
+    image = Media(media_type="image/png", data=b"\x89PNG")
+    chart = tool(name="chart")(lambda: {"title": "Sales", "chart": image}).as_tool()
+    result = await chart.invoke({}, context())
+    assert (result.text, [*result.media]) == ('{"title":"Sales","chart":"[attachment 1]"}', [image])

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Callable
 from functools import partial, update_wrapper
+from types import MethodType
 from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_type_hints, overload
 
 import docstring_parser
@@ -44,19 +45,22 @@ class _Function:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise TypeError(f"{function.__name__} is a generator. A tool returns its result.")
-        self.is_async = inspect.iscoroutinefunction(function)
-        self.hints = get_type_hints(function, include_extras=True)
+        self.declared = declared = function.func if isinstance(function, partial) else function
+        if inspect.isgeneratorfunction(declared) or inspect.isasyncgenfunction(declared):
+            raise TypeError(f"{declared.__name__} is a generator. A tool returns its result.")
+        self.is_async = inspect.iscoroutinefunction(declared)
+        self.hints = get_type_hints(declared, include_extras=True)
         self.parameters = dict(inspect.signature(function).parameters)
+        for name in function.keywords if isinstance(function, partial) else ():
+            self.parameters.pop(name, None)  # What was bound is not the model's to see or change.
         for name, parameter in self.parameters.items():
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-                raise TypeError(f"{function.__name__}: '{name}' must be a named parameter.")
+                raise TypeError(f"{declared.__name__}: '{name}' must be a named parameter.")
         self.context_names = self._take(ToolContext)
         self.state_names = self._take(State)
 
     def _take(self, kind: type) -> list[str]:
-        names = [name for name in self.parameters if self.hints.get(name) is kind]
+        names = [name for name in self.parameters if self.hints.get(name) in (kind, kind | None)]
         for name in names:
             del self.parameters[name]
         return names
@@ -89,6 +93,15 @@ class FunctionTool(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self._plain(*args, **kwargs)
 
+    def __get__(self, instance: object, owner: type | None = None) -> "FunctionTool[..., R]":
+        """A method is a tool of the object that it is taken from, and so is its reconciler."""
+        if instance is None:
+            return self
+        bound = FunctionTool(MethodType(self._plain, instance), self._options)
+        if self._reconciler:
+            bound.reconciler(MethodType(self._reconciler, instance))
+        return bound
+
     @property
     def defined_at(self) -> tuple[str | None, int | None]:
         """The function's file and line, where it has them."""
@@ -107,7 +120,7 @@ class FunctionTool(Generic[P, R]):
     def as_tool(self) -> Tool:
         """Reads the annotations, so it waits until the module that holds them has loaded."""
         function = _Function(self._plain)
-        docstring = docstring_parser.parse(inspect.getdoc(self._plain) or "")
+        docstring = docstring_parser.parse(inspect.getdoc(function.declared) or "")
         model = _arguments_model(function, {p.arg_name: p.description for p in docstring.params})
         schema = model.model_json_schema(schema_generator=_WithoutTitles)
         del schema["title"]
@@ -116,7 +129,7 @@ class FunctionTool(Generic[P, R]):
             return as_result(await function.call(_convert(model, function, arguments), context))
 
         described: dict[str, Any] = {
-            "name": self._plain.__name__,
+            "name": function.declared.__name__,
             "description": (docstring.description or "").strip(),
         }
         return Tool(
@@ -131,7 +144,8 @@ class FunctionTool(Generic[P, R]):
         assert self._reconciler
         lookup = _Function(self._reconciler)
         if foreign := lookup.parameters.keys() - function.parameters.keys():
-            raise TypeError(f"The reconciler of {self._plain.__name__} cannot be given {foreign}.")
+            name = function.declared.__name__
+            raise TypeError(f"The reconciler of {name} cannot be given {foreign}.")
 
         async def reconcile(arguments: dict[str, Any], context: ToolContext) -> Finding:
             values = _convert(model, function, arguments)

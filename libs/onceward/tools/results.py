@@ -17,8 +17,16 @@ def as_result(value: Any) -> CallResult:
         return value
     if isinstance(value, Media):
         return CallResult(media=[value])
+    media: list[Media] = []
+
+    def as_text(other: object) -> str:
+        if not isinstance(other, Media):
+            return str(other)
+        media.append(other)
+        return f"[attachment {len(media)}]"
+
     try:
-        encoded = to_json(value, fallback=str, bytes_mode="base64", inf_nan_mode="strings")
+        encoded = to_json(value, fallback=as_text, bytes_mode="base64", inf_nan_mode="strings")
     except Exception as error:
         return CallResult(text=redact(f"The call succeeded, but its result is not JSON: {error}"))
-    return CallResult(text=redact(encoded.decode()))
+    return CallResult(text=redact(encoded.decode()), media=media)

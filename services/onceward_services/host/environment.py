@@ -8,6 +8,7 @@ from pathlib import Path
 
 from onceward import hooks
 from onceward.callbacks import Callback
+from onceward.client.connection import Setup
 from onceward.errors import OncewardError
 from onceward.spec.agents import CallbackUse
 from onceward.spec.base import PluginSpec
@@ -54,6 +55,7 @@ class Builder:
         self._by_name = dict(host.setup.callbacks)
 
     async def build(self) -> Environment:
+        _check_given(self._host.setup)
         if given := self._host.setup.tools:
             tools = [each if isinstance(each, Tool) else each.as_tool() for each in given]
             own = SourceSpec(type="client")
@@ -154,6 +156,15 @@ class Builder:
                 self._report.add_warning(problem)
             else:
                 self._report.add_error(problem)
+
+
+def _check_given(setup: Setup) -> None:
+    for each in setup.tools:
+        if not (isinstance(each, Tool) or hasattr(each, "as_tool")):
+            raise TypeError(f"{each!r} is not a tool. Put @tool above a function.")
+    for name, callback in setup.callbacks.items():
+        if not isinstance(callback, Callback):
+            raise TypeError(f"The callback '{name}' must be an instance of a Callback subclass.")
 
 
 def _shortened(file: str) -> str:

@@ -110,3 +110,16 @@ async def test_a_notice_that_fails_is_sent_again(anywhere):
         await eventually(lambda: notices[1:], "the second notice")
         assert status(await client.wait(item.run_id)) == "suspended"
     assert notices == [(item.id, b"{}")] * 2
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ({"tools": [ping], "callbacks": {"probe": Callback}}, "must be an instance"),
+        ({"tools": [lambda: "pong"], "callbacks": {"probe": Callback()}}, "Put @tool above"),
+    ],
+)
+async def test_what_is_no_callback_or_no_tool_is_refused_before_any_run(embedded, given, words):
+    with pytest.raises(TypeError, match=words):
+        async with embedded(spec(Model()), **given) as client:
+            await client.start("go")
