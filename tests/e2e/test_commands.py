@@ -71,6 +71,16 @@ def test_ctrl_c_lets_the_run_go_so_that_nobody_waits_for_its_lease(shop):
     assert shop("runs", "resume", "r").code == 0
 
 
+def test_ctrl_c_says_that_it_waits_for_a_write_and_a_second_one_does_not_wait(shop):
+    first = shop.start("run", "agents.yaml", "5", HANG="pay")
+    wait_for(lambda: "pay" in shop.log(), "the payment")
+    first.popen.send_signal(signal.SIGINT)
+    wait_for(lambda: "Ctrl-C again" in first.log, "the notice")
+    first.popen.send_signal(signal.SIGINT)
+    assert first.finish().code == -signal.SIGINT
+    assert "Traceback" not in first.log
+
+
 def test_at_a_terminal_run_asks_for_the_approval(shop):
     keyboard, terminal = pty.openpty()
     os.write(keyboard, b"y\n")
@@ -156,3 +166,23 @@ def test_a_missing_key_names_its_variable_and_starts_no_run(shop):
     assert (failed.code, failed.json["status"]) == (1, "failed")
     assert "OPENAI_API_KEY" in failed.json["error"]["message"]
     assert shop("runs", "list", "--json").json == {"runs": []}
+
+
+def test_what_a_tool_prints_stays_out_of_the_result(shop):
+    with (shop.folder / "tools.py").open("a") as tools:
+        tools.write("def note(line):\n    print('by print')\n    os.system('echo by a child')\n")
+    done = shop("run", "agents.yaml", "5", "--json")
+    assert done.json["status"] == "completed"
+    assert "by print\nby a child\n" in done.err
+
+
+def test_the_printed_command_works_for_input_that_looks_like_an_option(shop):
+    first = shop("run", "agents.yaml", "--json", "--", "-5")
+    again = shlex.split(first.err.partition("to resume: onceward ")[2].splitlines()[0])
+    assert shop(*again).json == first.json
+
+
+def test_text_that_the_terminal_cannot_encode_is_escaped(shop):
+    (shop.folder / "model.py").write_text("def respond(setup, history): return '\\u2603'")
+    done = shop("run", "agents.yaml", "5", PYTHONIOENCODING="cp1252")
+    assert (done.code, done.out) == (0, "\\u2603\n")

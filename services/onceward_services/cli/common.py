@@ -1,6 +1,9 @@
 """What all commands share: running, printing, and turning errors into one line and an exit code."""
 
+import asyncio
+import signal
 import sys
+import threading
 from collections.abc import Coroutine, Sequence
 from datetime import UTC
 from typing import Annotated, Any, NoReturn
@@ -13,11 +16,14 @@ from onceward.errors import InvalidArgument, OncewardError
 from onceward.jsonform import to_json
 from onceward_services.cli.terminal import print_json as print_json
 from onceward_services.cli.terminal import printable as printable
+from onceward_services.cli.terminal import reserve_standard_output
 from onceward_services.cli.terminal import say as say
 from onceward_services.cli.terminal import show as show
 from onceward_services.host.logs import TextFormatter, log_with
 
 DONE, FAILED, BAD_USAGE, SUSPENDED, INTERRUPTED = 0, 1, 2, 3, 130
+_QUIET_SECONDS = 0.5
+_STOPPING = "Waiting for writes under way. Ctrl-C again stops now, and leaves their effect unknown."
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 User = Annotated[str | None, typer.Option("--user", metavar="ID", help="Act for this user.")]
@@ -42,9 +48,10 @@ def execute(
     command: Coroutine[Any, Any, int | None], *, as_json: bool = False, **on_error: Any
 ) -> NoReturn:
     """Runs a command and exits with its code. `on_error` adds keys to the JSON of an error."""
+    reserve_standard_output()
     log_with(TextFormatter())
     try:
-        code = eventloop.run(command) or DONE
+        code = eventloop.run(_interruptible(command)) or DONE
     except OncewardError as error:
         if as_json:
             print_json(on_error | {"error": to_json(error.to_proto())})
@@ -53,6 +60,25 @@ def execute(
     except KeyboardInterrupt:
         code = INTERRUPTED
     sys.exit(code)
+
+
+async def _interruptible(command: Coroutine[Any, Any, int | None]) -> int | None:
+    """One Ctrl-C cancels the command. A second kills the process, which every run survives."""
+    cancel, loop = signal.getsignal(signal.SIGINT), asyncio.get_running_loop()
+
+    def interrupted(*details: Any) -> None:
+        assert callable(cancel)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        loop.call_soon_threadsafe(loop.call_later, _QUIET_SECONDS, say, _STOPPING)
+        cancel(*details)
+
+    if not callable(cancel) or threading.current_thread() is not threading.main_thread():
+        return await command
+    signal.signal(signal.SIGINT, interrupted)
+    try:
+        return await command
+    finally:
+        signal.signal(signal.SIGINT, cancel)
 
 
 def one_line(text: str, width: int = 80) -> str:

@@ -29,7 +29,8 @@ class Narrator:
         self._label = label
         self._streamed = ""
         self._calls: dict[str, ToolCall] = {}
-        self._children: dict[str, tuple[str, asyncio.Task[Run] | None]] = {}
+        self._children: dict[str, str] = {}
+        self._followers: set[asyncio.Task[Run]] = set()
         self.seen = 0
         self.last_text = ""
         """The latest reply that was printed."""
@@ -53,7 +54,7 @@ class Narrator:
             await self._let_children_finish()
 
     async def _let_children_finish(self) -> None:
-        if tasks := [task for _, task in self._children.values() if task]:
+        if tasks := list(self._followers):
             await asyncio.wait(tasks, timeout=0.1)
             await eventloop.stop(*tasks)
 
@@ -98,12 +99,11 @@ class Narrator:
             self._say(line)
 
     def _follow_child(self, child: events.ChildStarted, aloud: bool) -> None:
-        name, task = child.target.agent or child.target.workflow, None
-        following = sum(bool(each and not each.done()) for _, each in self._children.values())
-        if aloud and following < _MAX_FOLLOWED_CHILDREN:
+        name = self._children[child.slot] = child.target.agent or child.target.workflow
+        self._followers = {each for each in self._followers if not each.done()}
+        if aloud and len(self._followers) < _MAX_FOLLOWED_CHILDREN:
             narrator = Narrator(self._client, f"{self._label}[{name}] ")
-            task = asyncio.create_task(narrator.follow(child.run_id))
-        self._children[child.slot] = name, task
+            self._followers.add(asyncio.create_task(narrator.follow(child.run_id)))
 
     def _line(self, event: Event) -> str | None:
         match event.WhichOneof("kind"):
@@ -137,10 +137,10 @@ class Narrator:
             case "graph_action_ended" if event.graph_action_ended.outcome not in ("", "completed"):
                 return f"○ {event.graph_action_ended.outcome}"
             case "child_started":
-                return f"▸ {self._children[event.child_started.slot][0]}"
+                return f"▸ {self._children[event.child_started.slot]}"
             case "child_finished":
                 status = short_name(RunStatus.DESCRIPTOR, event.child_finished.outcome.status)
-                return f"▪ {self._children[event.child_finished.slot][0]} {status}"
+                return f"▪ {self._children[event.child_finished.slot]} {status}"
         return None
 
     def _result(self, finished: events.CallFinished) -> str:

@@ -60,7 +60,10 @@ def run(
 ) -> None:
     """Run an agent or a workflow. Exits with 0 when done, 1 on failure and 3 when suspended."""
     chosen = run_id or uuid7()
-    again = ["onceward", "run", *sys.argv[2:], *([] if run_id else ["--run-id", chosen])]
+    again = ["onceward", "run", *sys.argv[2:]]
+    if not run_id:
+        options_end = again.index("--") if "--" in again else len(again)
+        again[options_end:options_end] = ["--run-id", chosen]
     if input == "-" or len(input) > _LONGEST_REPEATED or "\n" in input:
         again = ["onceward", "runs", "resume", chosen]
 
