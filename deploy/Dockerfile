@@ -12,6 +12,8 @@ RUN uv export --quiet --frozen --no-dev --no-emit-project $(printf -- '--extra %
 COPY libs libs
 COPY services services
 COPY plugins plugins
+COPY examples/support examples/support
+COPY protos protos
 # The wheel stays in the image, for `onceward doctor --upgrade-plan`.
 RUN uv build --wheel --out-dir /opt/onceward/dist \
  && uv pip install --no-cache --compile-bytecode --python /opt/onceward --no-deps /opt/onceward/dist/*.whl
