@@ -1,0 +1,112 @@
+"""Installs Onceward as users do, in clean environments outside the checkout.
+
+The git install is of the last commit, and the wheel is of the files as they are.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import tomllib
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+UV = ROOT / ".tools/uv/bin/uv"
+ENVIRONMENT = {
+    name: value
+    for name, value in os.environ.items()
+    if not name.startswith(("ONCEWARD_", "PYTHON", "VIRTUAL_ENV"))
+}
+# Code that reaches each extra's packages through ours.
+USES = {
+    "documents": "import bs4, mammoth, markdownify, pypdfium2, onceward_plugins.loaders.formatted",
+    "embeddings": "import huggingface_hub, onnxruntime, onceward_plugins.local_embedder.model",
+    "graphs": "from onceward_services.router.digests import collated; collated('a')",
+    "mcp": "import onceward_plugins.mcp.source",
+    "metrics": "import onceward_services.host.telemetry.metrics",
+    "postgres": "import onceward_plugins.sql.postgres",
+    "redis": "import onceward_plugins.redis.connection",
+    "testing": "import onceward.testing.contracts",
+    "tracing": "import onceward_services.host.telemetry.spans",
+    "vertex": "import google.auth.transport.requests, onceward_plugins.gemini.credentials",
+}
+RUN = ("onceward", "run", "agents.yaml", "Please refund order A-1001", "--json")
+
+
+def run(*command: object, folder: Path, code: int = 0, **variables: str) -> str:
+    done = subprocess.run(
+        [*map(str, command)], cwd=folder, env=ENVIRONMENT | variables, capture_output=True, text=True
+    )
+    if done.returncode != code:
+        sys.exit(f"{command} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
+    return done.stdout + done.stderr * bool(code)
+
+
+def require(holds: object, problem: str) -> None:
+    if not holds:
+        sys.exit(problem)
+
+
+class Installation:
+    def __init__(self, folder: Path, requirement: str) -> None:
+        self.folder = folder
+        folder.mkdir()
+        run(UV, "venv", "--python", sys.executable, folder=folder)
+        run(UV, "pip", "install", requirement, folder=folder)
+
+    def __call__(self, program: str, *arguments: str, code: int = 0, **variables: str) -> str:
+        path = self.folder / ".venv/bin" / program
+        return run(path, *arguments, folder=self.folder, code=code, **variables)
+
+    def check_first_run(self) -> None:
+        self("onceward", "init")
+        outcome = json.loads(self(*RUN))
+        require(outcome["status"] == "completed", f"The first run ended as {outcome}")
+
+    def size(self) -> str:
+        files = [path for path in (self.folder / ".venv/lib").rglob("*") if path.is_file()]
+        megabytes = sum(path.stat().st_size for path in files if path.suffix != ".pyc") / 1e6
+        return f"{megabytes:.0f} MB in {sum(path.name == 'RECORD' for path in files)} packages"
+
+
+def check_base(base: Installation) -> None:
+    base.check_first_run()
+    base("onceward", "plugins", "new", "driver", "acme")
+    require(any(Path(base("onceward", "protos").strip()).rglob("*.proto")), "No protos shipped.")
+    base("python", "-c", "import onceward_services.host.router, onceward_services.host.knowledge")
+    (base.folder / "mcp.yaml").write_text("tool_sources: [{type: mcp, command: [python]}]")
+    refusals = {
+        "postgres": base(*RUN, code=1, ONCEWARD_DATABASE_URL="postgresql://127.0.0.1:1/none"),
+        "mcp": base("onceward", "validate", "mcp.yaml", code=2),
+        "graphs": base("python", "-c", USES["graphs"], code=1),
+        "testing": base("python", "-c", USES["testing"], code=1),
+    }
+    for extra, said in refusals.items():
+        require(f"'{extra}' extra" in said, f"The missing extra {extra} is not named:\n{said}")
+
+
+def main() -> None:
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"].keys() - {"all"}
+    require(extras == USES.keys(), f"USES must list each extra: {extras ^ USES.keys()}")
+    in_all = set(project["optional-dependencies"]["all"])
+    require(in_all == {f"onceward[{extra}]" for extra in extras}, "`all` must take every extra.")
+
+    with tempfile.TemporaryDirectory(prefix="onceward-install-") as scratch:
+        top = Path(scratch)
+        run(UV, "build", "--wheel", "--out-dir", top, ROOT, folder=top)
+        (wheel,) = top.glob("*.whl")
+        check_base(base := Installation(top / "base", str(wheel)))
+        print(f"The wheel is {wheel.stat().st_size / 1e6:.1f} MB. Its base install is {base.size()}.")
+
+        commit = run("git", "rev-parse", "HEAD", folder=ROOT).strip()
+        Installation(top / "git", f"git+{ROOT.as_uri()}@{commit}").check_first_run()
+        for extra, code in USES.items():
+            installed = Installation(top / extra, f"{wheel}[{extra}]")
+            installed("python", "-c", code)
+            print(f"With {extra}: {installed.size()}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,22 @@
+"""Reads `.skeleton` files for knowledge bases: a title on the first line, and then the text.
+
+onceward knowledge add policies returns.skeleton
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import BinaryIO
+
+from onceward import hookimpl
+from onceward.api.knowledge.v1.document_pb2 import Document
+from onceward.documents import Loader
+
+
+@hookimpl
+def onceward_loaders() -> Mapping[str, Loader]:
+    return {".skeleton": load}
+
+
+def load(file: BinaryIO) -> Iterator[Document]:
+    """A document with no id is named after its file. An exception rejects only this file."""
+    title, _, text = file.read().decode("utf-8-sig").partition("\n")
+    yield Document(title=title.strip(), text=text)
