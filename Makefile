@@ -2,9 +2,10 @@
 PYTHON ?= python3
 UV := .tools/uv/bin/uv
 TYPESCRIPT := examples/typescript
+API_BASELINE := .ci/api-baseline.binpb
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: demo test test-live soak bench lint format protos install typescript kubernetes
+.PHONY: demo test test-live soak bench lint format protos docs api-baseline check-install install typescript kubernetes
 
 demo: $(UV)
 	@$(UV) sync --quiet --frozen --no-dev --inexact
@@ -29,6 +30,7 @@ lint: install
 	mypy
 	lint-imports --no-cache
 	buf lint
+	buf breaking --against $(API_BASELINE)
 	buf format --diff --exit-code
 	python scripts/generate_protos.py --check
 
@@ -40,13 +42,23 @@ format: install
 protos: install
 	python scripts/generate_protos.py
 
+docs: install
+	python scripts/generate_reference.py
+
+# The API that `buf breaking` holds us to. Move it only at a release.
+api-baseline: install
+	buf build --exclude-source-info --output $(API_BASELINE)
+
+check-install: install
+	python scripts/check_install.py
+
 install: $(UV)
 	@$(UV) sync --quiet --frozen --all-extras
 
 # Without Node.js, the tests that need it skip.
 typescript: $(if $(shell command -v npm),$(TYPESCRIPT)/gen)
 
-$(TYPESCRIPT)/gen: $(TYPESCRIPT)/package-lock.json $(shell find protos -name '*.proto')
+$(TYPESCRIPT)/gen: $(TYPESCRIPT)/package-lock.json $(wildcard $(TYPESCRIPT)/[!g]*/*.ts) $(shell find protos -name '*.proto')
 	cd $(TYPESCRIPT) && npm ci --silent && npm run --silent check && touch gen
 
 # Helm and an API server, for the tests of the chart. Without them, those tests skip.

@@ -36,7 +36,11 @@ RUN = ("onceward", "run", "agents.yaml", "Please refund order A-1001", "--json")
 
 def run(*command: object, folder: Path, code: int = 0, **variables: str) -> str:
     done = subprocess.run(
-        [*map(str, command)], cwd=folder, env=ENVIRONMENT | variables, capture_output=True, text=True
+        [*map(str, command)],
+        cwd=folder,
+        env=ENVIRONMENT | variables,
+        capture_output=True,
+        text=True,
     )
     if done.returncode != code:
         sys.exit(f"{command} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
@@ -98,7 +102,9 @@ def main() -> None:
         run(UV, "build", "--wheel", "--out-dir", top, ROOT, folder=top)
         (wheel,) = top.glob("*.whl")
         check_base(base := Installation(top / "base", str(wheel)))
-        print(f"The wheel is {wheel.stat().st_size / 1e6:.1f} MB. Its base install is {base.size()}.")
+        print(
+            f"The wheel is {wheel.stat().st_size / 1e6:.1f} MB. Its base install is {base.size()}."
+        )
 
         commit = run("git", "rev-parse", "HEAD", folder=ROOT).strip()
         Installation(top / "git", f"git+{ROOT.as_uri()}@{commit}").check_first_run()

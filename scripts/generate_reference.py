@@ -106,14 +106,18 @@ def limits() -> Iterator[str]:
         if blocks := re.findall(r"(?:^(?:\||- ).*\n)+", _section(page, "Limits"), re.MULTILINE):
             yield f"## {_link(page, 'limits')}"
             for block in blocks:
-                yield re.sub(r"\]\((?!https?:)", "](../", block.replace("](#", f"]({page}#")).strip()
+                yield re.sub(
+                    r"\]\((?!https?:)", "](../", block.replace("](#", f"]({page}#")
+                ).strip()
 
 
 def error_kinds() -> Iterator[str]:
     """Kinds that the source raises by name, and those that the manual's tables add."""
     classes: dict[str, set[str]] = defaultdict(set)
     messages: dict[str, str] = {}
-    for path in sorted(p for top in ("libs", "services", "plugins") for p in (ROOT / top).rglob("*.py")):
+    for path in sorted(
+        p for top in ("libs", "services", "plugins") for p in (ROOT / top).rglob("*.py")
+    ):
         for node in ast.walk(ast.parse("" if "skeletons" in path.parts else path.read_text())):
             match node:
                 case ast.Call(ast.Name(name), [ast.Constant(str(kind)), message, *_]) if hasattr(
@@ -129,8 +133,9 @@ def error_kinds() -> Iterator[str]:
 
     yield "# Errors"
     yield (
-        "An error's `kind` is a stable name for its cause. A request that fails raises one of these "
-        "classes from `onceward.errors`. A run that fails is returned, with the kind in its `error`."
+        "An error's `kind` is a stable name for its cause. A request that fails raises one of "
+        "these classes from `onceward.errors`. A run that fails is returned, with the kind in its "
+        "`error`."
     )
     families = [errors.OncewardError, *errors.OncewardError.__subclasses__()]
     yield table(
@@ -145,7 +150,11 @@ def error_kinds() -> Iterator[str]:
     yield table(
         ["Kind", "Class", "Explained in, or its message"],
         (
-            [f"`{kind}`", ", ".join(sorted(classes[kind])), ", ".join(pages[kind]) or messages[kind]]
+            [
+                f"`{kind}`",
+                ", ".join(sorted(classes[kind])),
+                ", ".join(pages[kind]) or messages[kind],
+            ]
             for kind in sorted({*classes, *pages})
         ),
     )
@@ -161,9 +170,9 @@ def _first_sentence(message: ast.expr) -> str:
 def api() -> Iterator[str]:
     yield "# API"
     yield (
-        "Each method takes its name plus `Request`, and returns its name plus `Response`. The comments "
-        "in the proto files describe every field. [Clients](../clients.md#grpc) has the rules that "
-        "all methods share."
+        "Each method takes its name plus `Request`, and returns its name plus `Response`. The "
+        "comments in the proto files describe every field. [Clients](../clients.md#grpc) has the "
+        "rules that all methods share."
     )
     image = subprocess.check_output(["buf", "build", "--exclude-imports", "-o", "-"], cwd=ROOT)
     for file in sorted(FileDescriptorSet.FromString(image).file, key=lambda file: file.name):

@@ -1,4 +1,4 @@
-"""Limits of size and depth. docs/limits.md says what happens past each."""
+"""Limits of size and depth. docs/reference/limits.md lists them all."""
 
 KIB = 1024
 MIB = 1024 * KIB

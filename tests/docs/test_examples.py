@@ -21,6 +21,7 @@ from textwrap import dedent
 import pytest
 
 from onceward.yamlfile import parse_yaml
+from tests.support.installing import private_site
 from tests.support.processes import ROOT, clean_environment
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/README.md")])
@@ -55,7 +56,7 @@ def steps(text):
 @each_page
 def test_its_examples_run(page, tmp_path):
     script = "\n".join(["set -eo pipefail", *steps(page.read_text())])
-    environment = clean_environment()
+    environment = clean_environment() | private_site(tmp_path / "site")
     environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
     (folder := tmp_path / "reader").mkdir()
     with (log := tmp_path / "log").open("w") as output:

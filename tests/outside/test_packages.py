@@ -27,7 +27,9 @@ def test_a_new_plugin_of_each_kind_and_the_example_install_and_pass_their_tests(
     with Shell(tmp_path, **private_site(tmp_path / "site")) as shell:
         python(shell, "pip", "install", *folders)
         listed = shell("plugins", "list", "--json").json["plugins"]
-        report = python(shell, "pytest", "-c", folders[0] / "pyproject.toml", "--rootdir=.", *folders)
+        report = python(
+            shell, "pytest", "-c", folders[0] / "pyproject.toml", "--rootdir=.", *folders
+        )
         run = shell("run", "onceward-maildrop/agents.yaml", "Tell Ann", "--json").json
 
     outside = {each["origin"]: each for each in listed if each["origin"] != "onceward"}

@@ -32,6 +32,8 @@ COMMANDS = {
     "prune": ("erase:prune_app", "Delete old runs and sessions."),
     "db": ("db:app", "Upgrade, back up and restore the database."),
     "doctor": ("doctor:app", "Check the setup, or plan an upgrade."),
+    "plugins": ("plugins:app", "List plugins, and start a new one."),
+    "protos": ("protos:app", "Print the folder of the API's .proto files."),
     "demo": ("demo:app", "Kill an agent in the middle of a refund, and see it made once."),
 }
 

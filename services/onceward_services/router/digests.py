@@ -1,25 +1,36 @@
 """Digests. They break ties between routes, so they equal Agent Graph's byte for byte."""
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
-
-import icu
 
 from onceward.ecmascript import stringify
 from onceward.ids import sha256
 
-_COLLATOR = icu.Collator.createInstance(icu.Locale("en_US"))
-# As in JavaScript's `localeCompare`, for which composed and decomposed letters are the same.
-_COLLATOR.setAttribute(icu.UCollAttribute.NORMALIZATION_MODE, icu.UCollAttributeValue.ON)
 ARRAY_INDEX = re.compile("0|[1-9][0-9]{0,9}")
 _LAST_ARRAY_INDEX = 2**32 - 2
 _SHORT = 256
 
 
+@cache
+def _collator() -> Any:
+    try:
+        import icu
+    except ModuleNotFoundError:
+        # Only now, since it brings in protobuf, which `onceward graph` starts without.
+        from onceward.errors import needs_extra
+
+        with needs_extra("graphs"):
+            raise
+    collator = icu.Collator.createInstance(icu.Locale("en_US"))
+    # As in JavaScript's `localeCompare`, for which composed and decomposed letters are the same.
+    collator.setAttribute(icu.UCollAttribute.NORMALIZATION_MODE, icu.UCollAttributeValue.ON)
+    return collator
+
+
 def collated(text: str) -> bytes:
     """A sort key: Unicode collation with the defaults of en-US, whatever the process's locale."""
-    key: bytes = _COLLATOR.getSortKey(text)
+    key: bytes = _collator().getSortKey(text)
     return key
 
 
