@@ -273,3 +273,50 @@ def test_a_new_server_shows_the_way_and_its_first_token_signs_in(blank_page, she
     page.get_by_label("Token", exact=False).fill("not-the-token")
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("does not know this token")
+
+
+def test_markdown_becomes_elements(page, gateway):
+    text = (
+        "# Plan\n\n3. *one*\n4. `two`\n\n| a | b |\n|---|---|\n| 1 | 2 |\n\n```\n**raw**\n```\nend"
+    )
+    gateway.run(text, session_id="console-markdown")
+    visit(page, gateway, "chat?session=console-markdown")
+    expect(page.locator(".prose ol[start='3'] :is(em, code)")).to_have_text(["one", "two"])
+    expect(page.locator(".prose td")).to_have_text(["1", "2"])
+    expect(page.locator(".prose pre")).to_have_text("**raw**")
+
+
+def test_a_run_is_watched_live_and_cancelled(page, gateway):
+    visit(page, gateway, f"runs/{gateway.start('Wait for-ever')}")
+    expect(page.locator(".timeline .prose")).to_have_text("One moment,")
+    button(page, "Cancel run").click()
+    button(page.get_by_role("dialog"), "Cancel run").click()
+    expect(page.locator(".bar .badge")).to_have_text("Cancelled")
+    page.get_by_role("link", name="Events").click()
+    page.get_by_text("run_finished").click()
+    expect(page.locator("pre")).to_contain_text('"status": "cancelled"')
+
+
+def test_tools_say_why_they_are_as_they_are(page):
+    expect(page.get_by_role("row", name="recall_parcels")).to_contain_text("deprecated")
+    page.get_by_label("Filter tools").fill("warehouse")
+    page.locator("tbody .row").click()
+    expect(page.get_by_role("dialog")).to_contain_text("Its reconciler finds out")
+
+
+def test_a_lesson_outlasts_the_end_of_a_session(blank_page, stranger):
+    page, made = blank_page, stranger("admin/CreateToken", role="operator")
+    visit(page, stranger, "learning?tab=lessons")
+    page.get_by_label("Token").fill(made["secret"])
+    page.keyboard.press("Enter")
+    button(page, "Add a lesson").click()
+    page.get_by_label("Text").fill("Look at the order first.")
+    stranger("admin/RevokeToken", id=made["token"]["id"])
+    page.get_by_role("dialog", name="Sign in again").get_by_label("Token").fill(stranger.token)
+    page.keyboard.press("Enter")
+    button(page, "Save lesson").click()
+    button(page, "Edit").click()
+    page.get_by_label("Title").fill("Check first")
+    button(page, "Save lesson").click()
+    expect(page.get_by_role("article")).to_contain_text("Check firstCandidate")
+    expect(page.get_by_role("article")).to_contain_text("Look at the order first.")

@@ -40,8 +40,11 @@ export const notice = (tone, ...content) =>
     h("div", content),
   );
 
+/** A request that was given up, with its page, is no problem. */
 export const problem = (error) =>
-  notice("bad", error.message, error.kind && [" ", mono(error.kind)]);
+  error.name === "AbortError"
+    ? ""
+    : notice("bad", error.message, error.kind && [" ", mono(error.kind)]);
 
 export function help(...content) {
   const popover = h(".help", { popover: "auto" }, content);

@@ -32,7 +32,8 @@ export function mount(tag) {
       widget.panel,
       widget.launcher,
     );
-  document.body.append(host);
+  if (document.body) document.body.append(host);
+  else addEventListener("DOMContentLoaded", () => document.body.append(host));
 }
 
 class Widget {
