@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from onceward.api.executor.v1.requests_pb2 import ListRunsRequest, ListWaitingItemsRequest
 from onceward.api.executor.v1.run_pb2 import (
+    RUN_STATUS_COMPLETED,
     RUN_STATUS_QUEUED,
     RUN_STATUS_RUNNING,
     RUN_STATUS_SUSPENDED,
@@ -19,7 +20,7 @@ from onceward.stores.keys import run_key
 from onceward_plugins.sql.database import Database
 from onceward_plugins.sql.mail import item_key, read_item
 from onceward_plugins.sql.rows import at_or_below, below, target_name
-from onceward_plugins.sql.tables import runs, waiting
+from onceward_plugins.sql.tables import NOT_COMPLETED, runs, waiting
 
 _open = waiting.c.decision.is_(None)
 _descendant = runs.alias("descendant")
@@ -64,12 +65,14 @@ class SqlRunIndex:
 
     async def page(self, tenant: str, request: ListRunsRequest) -> tuple[list[Run], str]:
         size = page_size(request.page_size)
-        query = _newest_first(_SUMMARIES, tenant, request.user, request.page_token)
+        query = _newest_first(_SUMMARIES, request.user, request.page_token)
         if request.parent_run_id:
             parent = run_key(tenant, request.parent_run_id)
             query = query.where(below(runs.c.key, parent), runs.c.parent == parent)
         else:
-            query = query.where(runs.c.parent.is_(None))
+            query = query.where(runs.c.tenant == tenant, runs.c.parent.is_(None))
+        if request.status not in (0, RUN_STATUS_COMPLETED):
+            query = query.where(sa.text(f"runs.{NOT_COMPLETED}"))
         if request.status:
             query = query.where(request.status == _STATUS)
         if target := target_name(request.target):
@@ -82,9 +85,8 @@ class SqlRunIndex:
     async def tree(
         self, tenant: str, user: str, under: str, before: str, limit: int
     ) -> list[tuple[str, str]]:
-        query = _newest_first(sa.select(runs.c.key, runs.c.created_at), tenant, user, before)
-        if under:
-            query = query.where(at_or_below(runs.c.key, under))
+        query = _newest_first(sa.select(runs.c.key, runs.c.created_at), user, before)
+        query = query.where(at_or_below(runs.c.key, under) if under else runs.c.tenant == tenant)
         rows = await self._database.rows(query.limit(limit))
         return [(row.key, page_token(row.created_at, row.key)) for row in rows]
 
@@ -140,10 +142,9 @@ def _summary(row: Any) -> Run:
     return run
 
 
-def _newest_first(query: Any, tenant: str, user: str, token: str) -> Any:
-    query = query.where(runs.c.tenant == tenant).order_by(
-        runs.c.created_at.desc(), runs.c.key.desc()
-    )
+def _newest_first(query: Any, user: str, token: str) -> Any:
+    """Add the tenant only where no key holds it, or the planner will walk all of its runs."""
+    query = query.order_by(runs.c.created_at.desc(), runs.c.key.desc())
     if user:
         query = query.where(runs.c.user_id == user)
     return (

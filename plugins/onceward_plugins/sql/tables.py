@@ -19,6 +19,10 @@ def partial_index(name: str, *columns: str, where: str) -> sa.Index:
     return sa.Index(name, *columns, sqlite_where=sa.text(where))
 
 
+_AGE = "created_at", "key"
+NOT_COMPLETED = "phase <> 4"
+"""A query must say it in these words, since a planner cannot match a parameter to an index."""
+
 runs = sa.Table(
     "runs",
     metadata,
@@ -44,7 +48,11 @@ runs = sa.Table(
     column("created_at", sa.Double),
     column("finished_at", sa.Double, null=True),
     column("summary", sa.LargeBinary),
-    sa.Index("runs_by_age", "tenant", "created_at", "key"),
+    sa.Index("runs_by_age", "tenant", *_AGE),
+    partial_index("runs_of_target", "tenant", "target", *_AGE, where="parent IS NULL"),
+    partial_index("runs_of_user", "tenant", "user_id", *_AGE, where="parent IS NULL"),
+    partial_index("runs_of_session", "tenant", "session_id", *_AGE, where="session_id IS NOT NULL"),
+    partial_index("runs_not_completed", "tenant", *_AGE, where=NOT_COMPLETED),
     partial_index("runs_ready", "ready_at", where="ready_at IS NOT NULL"),
     partial_index("runs_held", "holder", where="holder IS NOT NULL"),
     partial_index("runs_in_session", "session", "session_position", where="session IS NOT NULL"),
