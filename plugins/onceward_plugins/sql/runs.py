@@ -24,7 +24,8 @@ from onceward_plugins.sql.tables import NOT_COMPLETED, runs, waiting
 
 _open = waiting.c.decision.is_(None)
 _descendant = runs.alias("descendant")
-_at_work = _descendant.c.phase <= RUN_STATUS_RUNNING
+# Not a parameter, or a prepared statement could not use the partial index.
+_at_work = _descendant.c.phase <= sa.literal_column(str(RUN_STATUS_RUNNING))
 # One expression, so that a wake-up passing up or down a tree is never seen half way.
 _STATUS = sa.case(
     (runs.c.phase != RUN_STATUS_SUSPENDED, runs.c.phase),

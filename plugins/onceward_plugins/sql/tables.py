@@ -54,6 +54,7 @@ runs = sa.Table(
     partial_index("runs_of_session", "tenant", "session_id", *_AGE, where="session_id IS NOT NULL"),
     partial_index("runs_not_completed", "tenant", *_AGE, where=NOT_COMPLETED),
     partial_index("runs_ready", "ready_at", where="ready_at IS NOT NULL"),
+    partial_index("runs_at_work", "key", where="phase <= 2"),
     partial_index("runs_held", "holder", where="holder IS NOT NULL"),
     partial_index("runs_in_session", "session", "session_position", where="session IS NOT NULL"),
 )
