@@ -22,7 +22,7 @@ from onceward.api.knowledge.v1.delivery_pb2 import Delivery
 from onceward.api.provider.v1.message_pb2 import Media
 from onceward.client.connection import Setup, connect
 from onceward.client.patience import FIRST_CONTACT_SECONDS, RECONNECT_SECONDS, Patience, patiently
-from onceward.errors import InvalidArgument, Unavailable
+from onceward.errors import InvalidArgument, Unavailable, suggestion
 from onceward.ids import uuid7
 from onceward.jsonform import enum_value
 from onceward.rpc.transport import Response, Transport
@@ -146,6 +146,10 @@ class AsyncClient:
 
     async def start(self, input: str, **options: Unpack[RunOptions]) -> Run:
         """Returns as soon as the run is durable."""
+        for name in options.keys() - RunOptions.__optional_keys__:
+            hint = suggestion(name, RunOptions.__optional_keys__)
+            hint = " Use `client.as_user(...)`." if name == "user" else hint
+            raise TypeError(f"A run has no option '{name}'.{hint}")
         agent, workflow, variables = (
             options.get("agent"),
             options.get("workflow"),

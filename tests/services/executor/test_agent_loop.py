@@ -173,6 +173,10 @@ async def test_bad_requests_name_their_cause(anywhere):
             await client.run("go", agent="clerk", run_id="a~1")
         with pytest.raises(InvalidArgument, match="session id"):
             await client.run("go", agent="clerk", session="a\x00")
+        with pytest.raises(TypeError, match="Did you mean 'session'"):
+            await client.run("go", agent="clerk", session_id="s")
+        with pytest.raises(TypeError, match="as_user"):
+            await client.run("go", agent="clerk", user="ada")
         for run_id in ("missing", "a\x00"):
             with pytest.raises(NotFound):
                 await client.get(run_id)
