@@ -1,0 +1,123 @@
+"""What telemetry and limits cost, and how overload and deleting go.
+
+python -m tests.bench.production [cost] [overload] [deleting]
+"""
+
+import asyncio
+import json
+import statistics
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import chdir
+from pathlib import Path
+
+import psutil
+
+from onceward import AsyncClient, eventloop, tool
+from onceward.errors import Overloaded
+from tests.production.collector import collector
+from tests.production.conftest import Lab
+from tests.support.agents import agent, call, status
+from tests.support.processes import Shell
+
+TURNS, RUNS, AT_ONCE = 20, 200, 50
+
+
+def spec(replies, **fields):
+    provider = {"driver": "scripted", "replies": replies}
+    return {"providers": {"fake": provider}, "agents": [agent(max_iterations=100, **fields)]}
+
+
+@tool
+async def pay() -> str:
+    """Does nothing."""
+    return "Done."
+
+
+async def many(client, count, **options):
+    async def some():
+        for _ in range(count // AT_ONCE):
+            assert status(await client.run("Go.", **options)) == "completed"
+
+    await asyncio.gather(*[some() for _ in range(AT_ONCE)])
+
+
+async def cost():
+    """CPU of the server and its client together, which are one process."""
+    Path("cost.yaml").write_text(
+        json.dumps(spec([*[call("pay")] * (TURNS - 1), "Done."], tools=["pay"]))
+    )
+    limits = {"requests_per_second": 1e9, "max_active_runs": 10**6, "max_tokens_per_day": 10**12}
+    async with collector() as collected:
+        setups = {
+            "all off": {},
+            "tenant limits": {"limits": {"*": limits}},
+            "metrics": {"metrics": True},
+            "every trace": {"otlp_endpoint": collected.url},
+        }
+        times = {name: [] for name in setups}
+        for _ in range(3):
+            for name, settings in setups.items():
+                async with Lab() as lab:
+                    server = await lab.serve(
+                        Path("cost.yaml"), only=["executor"], tools=[pay], **settings
+                    )
+                    client = await lab.connect(server)
+                    await many(client, AT_ONCE)
+                    collected.raw, began = b"", time.process_time()
+                    await many(client, RUNS)
+                times[name].append((time.process_time() - began) / (RUNS * TURNS))
+    for name, samples in times.items():
+        print(f"{name}: {statistics.median(samples) * 1e6:.0f} µs of CPU a turn")
+
+
+async def overload(seconds=20):
+    """The server can finish 100 runs a second, and is offered 1,000."""
+    Path("slow.yaml").write_text(json.dumps(spec([{"text": "Done.", "delay": 1}])))
+    with Shell(".", ONCEWARD_MAX_RUNNING="100", ONCEWARD_MAX_QUEUED="200") as shell:
+        server = shell.serve(
+            "slow.yaml", "--only=executor", ONCEWARD_DATABASE_URL="sqlite:///load.db"
+        )
+        process, accepted, refusals, memory = psutil.Process(server.popen.pid), [], [], []
+        async with AsyncClient(address=server.address) as client:
+
+            async def offer():
+                began = time.perf_counter()
+                try:
+                    accepted.append((await client.start("x" * 1000)).run_id)
+                except Overloaded:
+                    refusals.append(time.perf_counter() - began)
+
+            began = time.perf_counter()
+            async with asyncio.TaskGroup() as offers:
+                for tick in range(seconds * 100):
+                    await asyncio.sleep(began + tick / 100 - time.perf_counter())
+                    for _ in range(10):
+                        offers.create_task(offer())
+                    if tick % 400 == 399:
+                        memory.append(process.memory_info().rss >> 20)
+            took = time.perf_counter() - began
+            ended = Counter([status(await client.wait(run_id)) for run_id in accepted])
+    centiles = statistics.quantiles(refusals, n=100)
+    print(f"in {took:.1f} s: {len(accepted)} accepted, {dict(ended)}; {len(refusals)} refused")
+    print(f"a refusal takes {centiles[49] * 1e3:.1f} ms, and {centiles[98] * 1e3:.1f} ms at p99")
+    print(f"the server's memory every 4 s, in MiB: {memory}")
+
+
+async def deleting():
+    Path("brief.yaml").write_text(json.dumps(spec(["Done."])))
+    for count in (2000, 20_000):
+        async with AsyncClient("brief.yaml", database_url=f"sqlite:///{count}.db") as client:
+            await many(client, count)
+            began = time.perf_counter()
+            assert (await client.admin.erase(user="default")).runs == count
+            print(f"erasing a user of {count:,} runs: {time.perf_counter() - began:.2f} s")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        for part in (cost, overload, deleting):
+            if part.__name__ in (sys.argv[1:] or [part.__name__]):
+                eventloop.run(part())

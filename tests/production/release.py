@@ -1,0 +1,55 @@
+"""Writes the databases that every later version must open: `python -m tests.production.release`.
+
+Run it once for a release, after its last migration. A released folder never changes.
+"""
+
+import asyncio
+import gzip
+import json
+import shutil
+import signal
+import tempfile
+from contextlib import chdir
+from importlib.metadata import version
+from pathlib import Path
+
+from onceward import AsyncClient
+from tests.production.backups import dump
+from tests.production.world import SHOP, furnish_tenant, furnish_user
+from tests.support.processes import Shell
+from tests.support.servers import Postgres
+
+RELEASED = Path(__file__).with_name("released")
+
+
+async def furnish(shell, database_url):
+    async with AsyncClient("agents.yaml", database_url=database_url) as client:
+        await furnish_tenant(client, "zanzibar")
+        ids = await furnish_user(client.as_user("ann"), "ann", "zanzibar")
+    command = "run", "agents.yaml", "Pay.", "--agent=cashier", "--run-id=crashed"
+    killed = shell(*command, DIE_AFTER_PAYING="1", ONCEWARD_DATABASE_URL=database_url)
+    assert killed.code == -signal.SIGKILL, killed.err
+    return ids
+
+
+def main():
+    target = RELEASED / version("onceward")
+    target.mkdir(parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        chdir(folder),
+        Shell(folder, ONCEWARD_LEASE_TTL="0.2") as shell,
+        Postgres() as postgres,
+    ):
+        shutil.copytree(SHOP.parent, folder, dirs_exist_ok=True)
+        urls = {"sqlite": "sqlite:///live.db", "postgres": postgres.new_database()}
+        ids = {kind: asyncio.run(furnish(shell, url)) for kind, url in urls.items()}
+        assert shell("db", "backup", "copy.db", ONCEWARD_DATABASE_URL=urls["sqlite"]).code == 0
+        (target / "sqlite.db.gz").write_bytes(gzip.compress(Path("copy.db").read_bytes(), mtime=0))
+        (target / "postgres.sql").write_text(dump(urls["postgres"]))
+        (target / "ids.json").write_text(json.dumps(ids, indent=2) + "\n")
+    print(f"Wrote {target}.")
+
+
+if __name__ == "__main__":
+    main()
