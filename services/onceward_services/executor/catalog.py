@@ -1,6 +1,7 @@
 """Definitions: the current ones that new runs get, and the pinned ones that runs keep."""
 
 import asyncio
+import asyncio
 import json
 from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass
@@ -84,6 +85,7 @@ class Catalog:
         self._store = store
         self._pinned: dict[tuple[str, str], Pinned] = {}
         self._policies: dict[str, Policy] = {}
+        self._next_reads: dict[str, asyncio.Task[Policy]] = {}
         self._current: dict[tuple[str, str], tuple[Definitions, Pinned]] = {}
 
     async def pinned(self, tenant: str, digest: str) -> Pinned:
@@ -105,6 +107,13 @@ class Catalog:
         return policy if policy and policy.revision >= at_least else await self.latest(tenant)
 
     async def latest(self, tenant: str) -> Policy:
+        """Runs that were committed together ask together, and share one read."""
+        if tenant not in self._next_reads:
+            self._next_reads[tenant] = asyncio.create_task(self._read_policy(tenant))
+        return await asyncio.shield(self._next_reads[tenant])
+
+    async def _read_policy(self, tenant: str) -> Policy:
+        del self._next_reads[tenant]  # Whoever asks from here on needs a later one.
         revision, digests = await self._store.published(tenant)
         known = self._policies.get(tenant)
         if known is None or known.revision < revision:
