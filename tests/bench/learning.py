@@ -25,7 +25,7 @@ from onceward_services.host.host import Host
 from onceward_services.host.local import LocalTransport
 from tests.bench.stage import SPEC, Stage
 
-ROUNDS, SLICE = 15, 0.4
+ROUNDS, SLICE = 12, 0.3
 WORDS = [f"{a}{b}{c}" for a in "bdfklmprst" for b in "aeiou" for c in ("nder", "lk", "st", "mble")]
 
 

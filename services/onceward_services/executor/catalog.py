@@ -1,7 +1,6 @@
 """Definitions: the current ones that new runs get, and the pinned ones that runs keep."""
 
 import asyncio
-import asyncio
 import json
 from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass

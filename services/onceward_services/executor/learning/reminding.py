@@ -1,14 +1,12 @@
 """Keeps an agent's instructions and standing corrections before its model."""
 
+import json
+
 from onceward.api.executor.v1.call_pb2 import Receipt
 from onceward_services.executor.agents.aids import Aid
-from onceward_services.executor.learning.standing import (
-    NO_CORRECTIONS,
-    ORIGIN,
-    RECEIPT,
-    Standing,
-    notice,
-)
+from onceward_services.executor.learning.standing import NO_CORRECTIONS, ORIGIN, Standing, notice
+
+_RECEIPT = "corrections:"
 
 
 class Reminders(Aid):
@@ -26,21 +24,30 @@ class Reminders(Aid):
         if standing is self._told and history.messages is self._told_in:
             return
         self._told, self._told_in = standing, history.messages
-        if any(receipt_id.startswith(RECEIPT) for receipt_id in history.receipts):
-            self._tell_difference(standing)
+        held: dict[str, str] = {}
+        for name, receipt in history.receipts.items():
+            if name.startswith(_RECEIPT):
+                held |= json.loads(receipt.version)
+        if held:
+            self._tell_difference(standing, held)
         elif standing.text:
-            self.tell(standing.text, ORIGIN, standing.receipts)
+            self._remind(standing.text, standing.listing)
 
-    def _tell_difference(self, standing: Standing) -> None:
-        held, current = self.history.receipts, {receipt.id for receipt in standing.receipts}
-        news = [
-            (receipt, line + (" (This replaces what it said before.)" * (receipt.id in held)))
-            for receipt, line in zip(standing.receipts, standing.lines, strict=True)
-            if not self.history.holds(receipt)
-        ] + [
-            (Receipt(id=name), f"- {name.removeprefix(RECEIPT)} is withdrawn.")
-            for name, receipt in held.items()
-            if name.startswith(RECEIPT) and receipt.version and name not in current
-        ]
-        if news:
-            self.tell(notice([line for _, line in news]), ORIGIN, [receipt for receipt, _ in news])
+    def _tell_difference(self, standing: Standing, held: dict[str, str]) -> None:
+        lines, told = [], {}
+        for each in standing.corrections:
+            if held.get(each.id) != (version := standing.versions[each.id]):
+                replaces = " (This replaces what it said before.)" if each.id in held else ""
+                lines.append(f"- {each.id}: {each.text}{replaces}")
+                told[each.id] = version
+        for name, version in held.items():
+            if version and name not in standing.versions:
+                lines.append(f"- {name} is withdrawn.")
+                told[name] = ""
+        if lines:
+            self._remind(notice(lines), json.dumps(told))
+
+    def _remind(self, text: str, listing: str) -> None:
+        """One receipt lists the versions in the message. One for each would slow a short run."""
+        name = f"{_RECEIPT}{self.run.started.run_id}:{self.run.state.last.sequence}"
+        self.tell(text, ORIGIN, [Receipt(id=name, version=listing)])

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from onceward.api.executor.v1.call_pb2 import Receipt
 from onceward.conditions import Condition, condition
 from onceward.errors import InvalidArgument
 from onceward.ids import sha256
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 ORIGIN = "corrections"
 """Of the messages that tell the model of them."""
-RECEIPT = "correction:"
 
 _HEADING = (
     "[Standing corrections, from the operator or from this user. Follow each until it is "
@@ -30,11 +29,9 @@ _MAX_TOOLS_REMEMBERED = 1024
 class Standing:
     def __init__(self, corrections: Sequence[Correction] = ()) -> None:
         self.corrections = corrections
-        self.receipts = [
-            Receipt(id=RECEIPT + c.id, version=sha256(c.text)[:8]) for c in corrections
-        ]
-        self.lines = [f"- {each.id}: {each.text}" for each in corrections]
-        self.text = notice(self.lines) if corrections else ""
+        self.versions = {each.id: sha256(each.text)[:8] for each in corrections}
+        self.text = notice([f"- {c.id}: {c.text}" for c in corrections]) if corrections else ""
+        self.listing = json.dumps(self.versions, separators=(",", ":"))
         self.guarded = [each for each in corrections if each.HasField("guard")]
         self._by_tool: dict[str, tuple[list[Correction], Condition | None]] = {}
 
