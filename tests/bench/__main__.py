@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.bench import report
 from tests.bench.stage import SPEC, Stage, temporal_binary
-from tests.support.processes import ROOT
+from tests.support.processes import ONCEWARD, ROOT
 
 PEERS = ROOT / ".tools/peers"
 
@@ -75,14 +75,19 @@ def measure(stage, subject, cases):
 
 
 def cold_start(shell, program):
-    """From starting a process to its answer. Ours is timed to the end of the process."""
+    """From starting a process to its answer, which for us is the command's printed text."""
     began = time.monotonic()
     if program:
         assert shell.start(program=program).finish().code == 0
         return float((shell.folder / "answered").read_text()) - began
-    process = shell.start("run", SPEC, "turns=0")
-    assert process.popen.wait() == 0, process.log
-    return time.monotonic() - began
+    options = {"cwd": shell.folder, "env": shell.environment, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(
+        [*ONCEWARD, "run", SPEC, "turns=0"], stdout=subprocess.PIPE, **options
+    ) as ours:
+        assert ours.stdout.readline().startswith(b"done")
+        seconds = time.monotonic() - began
+    assert ours.returncode == 0
+    return seconds
 
 
 def main():

@@ -1,9 +1,12 @@
 """The entry point. It imports only the command that was asked for."""
 
+import atexit
 import gc
 import sys
 from importlib import import_module
 from typing import Any
+
+from onceward_services.host.garbage import collecting_rarely
 
 # Each is `module:typer_app` in this package, with its line of help.
 COMMANDS = {
@@ -51,11 +54,11 @@ def usage() -> str:
 
 
 def main() -> None:
-    # The process is ours. At the default, collections take a seventh of a busy executor's time.
-    gc.set_threshold(50_000)
     name, *arguments = sys.argv[1:] or ["--help"]
     if name in COMMANDS:
-        load(name)(arguments, prog_name=f"onceward {name}")
+        atexit.register(gc.freeze)  # Spares the last collection, of everything that was imported.
+        with collecting_rarely():
+            load(name)(arguments, prog_name=f"onceward {name}")
     elif name in ("--help", "-h", "help"):
         print(usage())
     elif name == "--version":

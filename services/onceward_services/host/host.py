@@ -18,6 +18,7 @@ from onceward.rpc.transport import Transport
 from onceward.stores.store import Store
 from onceward_services.host import telemetry
 from onceward_services.host.audit import audited
+from onceward_services.host.garbage import collecting_rarely
 from onceward_services.host.local import LocalTransport
 from onceward_services.host.methods import Method, bind
 
@@ -60,6 +61,7 @@ class Host:
         self._methods: dict[type[Message], Method] = {}
 
     async def __aenter__(self) -> Self:
+        self.stack.enter_context(collecting_rarely())
         return self
 
     async def __aexit__(self, *_: object) -> None:

@@ -19,9 +19,10 @@ from onceward_services.knowledge.tools.discovery import ToolDiscovery
 
 async def start(host: Host) -> Knowledge:
     store = await host.store()
+    find_embedder = await embedders(host)
     library = Library(
         store.documents,
-        await embedders(host),
+        find_embedder,
         cache(lambda: host.plugins.offered(hooks.onceward_loaders)),
         host.settings.reference_ttl,
     )
@@ -35,7 +36,7 @@ async def start(host: Host) -> Knowledge:
         return host.transport("executor")
 
     return Knowledge(
-        ToolDiscovery(executor, await embedders(host)),
+        ToolDiscovery(executor, find_embedder),
         Searching(library),
         Reading(library),
         Ingesting(library),
