@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_HEADING = re.compile(r"(#{1,6})[ \t]+(.*)")
-_BULLET = re.compile(r"(?:[-*+\u2022]|\d{1,4}[.)])[ \t]+")
+_HEADING = re.compile(r"(#{1,6})\s+(.*)")
+_BULLET = re.compile(r"(?:[-*+\u2022]|\d{1,4}[.)])\s+")
 _FIELD = re.compile(
     r"[-*+ \t`]*(?:date|artifact|note|evidence|status|next.action|reviewed_at|expires_at)[*`]*[:=]",
     re.IGNORECASE,
