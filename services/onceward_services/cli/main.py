@@ -6,7 +6,7 @@ import sys
 from importlib import import_module
 from typing import Any
 
-from onceward_services.host.garbage import collecting_rarely
+from onceward.garbage import collecting_rarely
 
 # Each is `module:typer_app` in this package, with its line of help.
 COMMANDS = {

@@ -12,13 +12,13 @@ from google.protobuf.message import Message
 from onceward import hooks
 from onceward.client.connection import Setup
 from onceward.coordination import Coordinator
+from onceward.garbage import collecting_rarely
 from onceward.identity import DEFAULT, local_identity, service_identity
 from onceward.plugins import Plugins
 from onceward.rpc.transport import Transport
 from onceward.stores.store import Store
 from onceward_services.host import telemetry
 from onceward_services.host.audit import audited
-from onceward_services.host.garbage import collecting_rarely
 from onceward_services.host.local import LocalTransport
 from onceward_services.host.methods import Method, bind
 
