@@ -155,7 +155,9 @@ def main(folder=None):
                 shoot_all(browser, empty, {f"empty-{name}": name for name in SECTIONS}, folder)
             gateway, run_id = crashed_run(shell, server)
             page = signed_in(browser, gateway, (1180, 880), scale=1.25)
-            shoot(page, f"{gateway.url}/#/runs/{run_id}", ROOT / "docs/images/run.png")
+            page.goto(f"{gateway.url}/#/runs/{run_id}")
+            page.get_by_role("button", name="Approve").wait_for()
+            page.screenshot(path=ROOT / "docs/images/run.png")
             if folder:
                 pages = (
                     {name: name for name in SECTIONS} | {"run": f"runs/{run_id}"} | fill(gateway)
