@@ -107,20 +107,21 @@ class AgentProgram(Program):
     async def _run_calls(self) -> bool:
         """Returns whether every call of the turn has its result."""
         run, state = self.run, self.run.state
+        await self._show_results()
         await Gate(run, self, lambda: self.budget).advance()
-        for call in list(state.calls.values()) if self.callbacks and not run.ending else ():
-            if call.slot not in state.open_calls:
-                _raise_abort(await self._consultants.consult("on_tool_result", call.slot, call))
-        if state.open_calls or run.ending or self._unseen_results():
+        if state.open_calls or run.ending:
             return False
+        await self._show_results()
         for call in state.calls.values():
             if call.status == CALL_STATUS_REJECTED and call.result.error_kind == BUDGET_EXHAUSTED:
                 raise OncewardError(BUDGET_EXHAUSTED, call.result.text)
         return True
 
-    def _unseen_results(self) -> list[Call]:
-        calls = self.run.state.calls.values() if self._agent.callbacks else ()
-        return [call for call in calls if self._consultants.has_yet_to_see(call.slot)]
+    async def _show_results(self) -> None:
+        state = self.run.state
+        for call in state.calls.values() if self.callbacks else ():
+            if call.slot not in state.open_calls:
+                _raise_abort(await self._consultants.consult("on_tool_result", call.slot, call))
 
     async def _judge(self) -> bool:
         """Returns whether the model is to be called again."""
@@ -199,8 +200,9 @@ class AgentProgram(Program):
         if outcome.status != RUN_STATUS_COMPLETED and outcome.error.kind != ABORTED:
             replies = self._replies
             outcome.output = replies.partial_text if self.run.state.calls else replies.response
-        for call in self._unseen_results():
-            if call.status in (CALL_STATUS_SUCCEEDED, CALL_STATUS_FAILED):  # In the tool's words.
+        for call in self.run.state.calls.values() if self._agent.callbacks else ():
+            by_the_tool = call.status in (CALL_STATUS_SUCCEEDED, CALL_STATUS_FAILED)
+            if by_the_tool and self._consultants.has_yet_to_see(call.slot):
                 self._history.withhold(call.slot)
         for aid in self._aids:
             aid.finishing(outcome)
