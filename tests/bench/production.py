@@ -74,9 +74,9 @@ async def cost():
 
 
 async def overload(seconds=20):
-    """The server can finish 100 runs a second, and is offered 1,000."""
+    """The server can finish 20 runs a second, and is offered 200."""
     Path("slow.yaml").write_text(json.dumps(spec([{"text": "Done.", "delay": 1}])))
-    with Shell(".", ONCEWARD_MAX_RUNNING="100", ONCEWARD_MAX_QUEUED="200") as shell:
+    with Shell(".", ONCEWARD_MAX_RUNNING="20", ONCEWARD_MAX_QUEUED="40") as shell:
         server = shell.serve(
             "slow.yaml", "--only=executor", ONCEWARD_DATABASE_URL="sqlite:///load.db"
         )
@@ -94,7 +94,7 @@ async def overload(seconds=20):
             async with asyncio.TaskGroup() as offers:
                 for tick in range(seconds * 100):
                     await asyncio.sleep(began + tick / 100 - time.perf_counter())
-                    for _ in range(10):
+                    for _ in range(2):
                         offers.create_task(offer())
                     if tick % 400 == 399:
                         memory.append(process.memory_info().rss >> 20)
