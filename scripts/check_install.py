@@ -24,11 +24,11 @@ USES = {
     "embeddings": "import huggingface_hub, onnxruntime, onceward_plugins.local_embedder.model",
     "graphs": "from onceward_services.router.digests import collated; collated('a')",
     "mcp": "import onceward_plugins.mcp.source",
-    "metrics": "import onceward_services.host.telemetry.metrics",
+    "metrics": "import onceward_services.host.telemetry.prometheus",
     "postgres": "import onceward_plugins.sql.postgres",
     "redis": "import onceward_plugins.redis.connection",
     "testing": "import onceward.testing.contracts",
-    "tracing": "import onceward_services.host.telemetry.spans",
+    "tracing": "import onceward_services.host.telemetry.otlp",
     "vertex": "import google.auth.transport.requests, onceward_plugins.gemini.credentials",
 }
 RUN = ("onceward", "run", "agents.yaml", "Please refund order A-1001", "--json")

@@ -61,7 +61,7 @@ class Plugin:
 
 
 class Plugins:
-    """The installed plugins, and any that are passed in, whose offers win over theirs."""
+    """The installed plugins, then any that are passed in, each of which wins over earlier ones."""
 
     def __init__(
         self, allowed: Collection[str] | None = None, extra: Iterable[object] = ()
@@ -106,7 +106,7 @@ class Plugins:
         owners: dict[str, Plugin] = {}
         for plugin, ask in self._implementations(hook, arguments):
             for name, offer in ask().items():
-                if name in owners and bool(owners[name].origin) == bool(plugin.origin):
+                if name in owners and plugin.origin:
                     raise _clash(hook, name, owners[name], plugin)
                 owners[name] = plugin
                 offers[name] = partial(_make, plugin, hook, offer) if callable(offer) else offer

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from onceward import DidNotHappen, Happened, ToolContext, to_json, tool
+from onceward import DidNotHappen, Happened, ToolContext, hookimpl, to_json, tool
 from onceward.spec import Spec
 from onceward.testing import Crash, call
 
@@ -66,6 +66,16 @@ def test_a_spec_on_disk_keeps_its_folder_and_ignores_the_shells_server(
 
     client = request.getfixturevalue("rehearse")(tmp_path / "agents.yaml", echo)
     assert client.run("Refund me", crash=Crash.in_reply(2)).output == "7"
+
+
+def test_a_driver_that_is_passed_in_is_scripted_too(rehearse):
+    class Acme:
+        @hookimpl
+        def onceward_drivers(self):
+            return {"acme": lambda provider: pytest.fail("The real driver was made.")}
+
+    spec = Spec(providers={"own": {"driver": "acme"}}, agents=[clerk("own", tools=[])])
+    assert rehearse(spec, ["Hello."], plugins=[Acme()]).run("Hi").output == "Hello."
 
 
 def test_replies_are_used_in_order_across_runs_until_none_is_left(shop):

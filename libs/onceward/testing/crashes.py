@@ -6,6 +6,7 @@ commit, and start another, leaves exactly what a kill at that moment would have 
 
 import asyncio
 import json
+import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -88,8 +89,7 @@ class _MortalJournal:
     def __init__(self, journal: Journal, life: Life) -> None:
         self._journal = journal
         self._life = life
-        self._born = Event().time
-        self._born.GetCurrentTime()
+        self._born = time.time_ns()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._journal, name)
@@ -115,7 +115,7 @@ class _MortalJournal:
         """Calls of an earlier life can no longer arrive, so no test waits for them to settle."""
         events = await self._journal.read(key, after, limit)
         for event in events:
-            earlier = event.time.ToNanoseconds() < self._born.ToNanoseconds()
+            earlier = event.time.ToNanoseconds() < self._born
             if earlier and event.call_dispatched.HasField("settle_time"):
                 event.call_dispatched.settle_time.CopyFrom(event.time)
         return events
