@@ -33,6 +33,7 @@ lint: install
 	buf breaking --against $(API_BASELINE)
 	buf format --diff --exit-code
 	python scripts/generate_protos.py --check
+	python scripts/generate_reference.py --check
 
 format: install
 	ruff check --quiet --fix-only .
