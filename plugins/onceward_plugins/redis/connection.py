@@ -1,5 +1,6 @@
 """The Redis client, and its errors as ours."""
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -29,9 +30,15 @@ class Connection:
 
     @contextmanager
     def reachable(self) -> Iterator[None]:
+        """A cancel that was dropped inside takes effect at the end, so keep that near."""
+        task = asyncio.current_task()
+        cancels = task.cancelling() if task else 0
         try:
             yield
         except (redis.RedisError, OSError) as error:
             raise Unavailable(
                 "redis_unavailable", f"Cannot use Redis at {self._name}: {error}"
             ) from None
+        # The client sends under `wait_for`, which on Python 3.11 drops a cancel that comes late.
+        if task and task.cancelling() > cancels:
+            raise asyncio.CancelledError

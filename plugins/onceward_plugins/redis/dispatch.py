@@ -24,10 +24,10 @@ class RedisDispatch:
                 await pipeline.execute()
 
     async def take(self, limit: int) -> list[str]:
-        with self._connection.reachable():
-            while not (keys := await self._read(limit)):
-                pass
-        return keys
+        while True:
+            with self._connection.reachable():
+                if keys := await self._read(limit):
+                    return keys
 
     async def _read(self, limit: int) -> list[str]:
         client = self._connection.client

@@ -19,7 +19,8 @@ class RedisSignals:
     async def receive(self, executor: str) -> AsyncIterator[bytes]:
         with self._connection.reachable():
             async with self._connection.client.pubsub(ignore_subscribe_messages=True) as channels:
-                await channels.subscribe(self._channel(executor), self._channel(None))
+                with self._connection.reachable():
+                    await channels.subscribe(self._channel(executor), self._channel(None))
                 while True:
                     if message := await channels.get_message(timeout=TIMEOUT / 2):
                         yield message["data"]
