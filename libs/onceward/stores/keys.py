@@ -24,7 +24,3 @@ def ancestor_keys(key: str) -> list[str]:
 def item_id(run_id: str, sequence: int) -> str:
     """A waiting item is named after the event that opened it."""
     return f"{run_id}:{sequence}"
-
-
-def run_id_of_item(item: str) -> str:
-    return item.rpartition(":")[0]

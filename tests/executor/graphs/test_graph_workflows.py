@@ -281,3 +281,20 @@ def test_a_model_that_calls_a_graph_still_stops_at_its_gate(desk):
         assert client.resume("r").output == "Done."
     assert "What spy last said:\nLooks fine." in desk.seen[2]
     assert "Carried out." in desk.seen[3]
+
+
+def test_session_state_passes_between_agents_and_host_actions_in_order(desk):
+    seen = []
+
+    @tool
+    def count(state: State) -> str:
+        state.session["n"] = state.session.get("n", 0) + 1
+        seen.append(state.session["n"])
+        return "Counted."
+
+    nodes = [step("a", "think.yaml"), step("b", "count.yaml"), step("c", "think.yaml"), END]
+    provide(graph(nodes), count={"count.yaml": action("count")})
+    desk.replies = [{"tool_calls": [{"name": "count"}]}, "Done."] * 4
+    with desk.open(count, tools=["count"], agent={"tools": ["count"]}) as client:
+        assert [run(client, session="s")["status"] for _ in range(2)] == ["completed"] * 2
+    assert seen == [1, 2, 3, 4, 5, 6]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from onceward.api.executor.v1.call_pb2 import EFFECT_READ, EFFECT_WRITE, Call, StateWrite
+from onceward.api.executor.v1.call_pb2 import EFFECT_READ, EFFECT_WRITE, Call
 from onceward.api.executor.v1.event_pb2 import CallProposed, Event
 from onceward.api.executor.v1.graph_pb2 import GraphActionEnded, GraphStepStarted
 from onceward.api.executor.v1.run_pb2 import Outcome, Target
@@ -180,6 +180,3 @@ class GraphProgram(Workflow):
 
     async def screen(self, call: Call, binding: Binding, arguments: dict[str, Any]) -> bool:
         return True
-
-    def _writes(self) -> list[StateWrite]:
-        return list(self._progress.writes.values())

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from onceward.api.executor.v1 import event_pb2 as events
-from onceward.api.executor.v1.call_pb2 import STATE_SCOPE_SESSION, StateWrite
 from onceward.api.executor.v1.event_pb2 import Event
 from onceward.api.executor.v1.graph_pb2 import GraphActionEnded, GraphOpened, GraphStepStarted
 from onceward.api.router.v1.provider_pb2 import GraphQuery
@@ -41,8 +40,6 @@ class Progress:
         """The latest result that was not empty."""
         self.agents: dict[str, str] = {}
         """By slot."""
-        self.writes: dict[str, StateWrite] = {}
-        """Changes to the session's state, by calls and agents alike. The latest counts."""
         self._facts_at_step: dict[str, Any] = {}
 
     def query(self, authorities: Iterable[str] | None = None) -> GraphQuery:
@@ -76,19 +73,14 @@ class Progress:
         self.agents[started.slot] = started.target.agent
 
     def on_child_finished(self, finished: events.ChildFinished, _: Event) -> None:
-        self._note(finished.outcome.writes)
         if not finished.outcome.HasField("error"):
             self.output = self.result = finished.outcome.output
             self.said = Said(self.agents[finished.slot], self.output)
             self.claims |= fields_of(self.output)
 
     def on_call_finished(self, finished: events.CallFinished, _: Event) -> None:
-        self._note(finished.result.writes)
         self.result = finished.result.text
         self.output = self.result or self.output
-
-    def _note(self, writes: Iterable[StateWrite]) -> None:
-        self.writes |= {each.key: each for each in writes if each.scope == STATE_SCOPE_SESSION}
 
     def on_graph_action_ended(self, ended: GraphActionEnded, _: Event) -> None:
         assert self.step

@@ -1,11 +1,11 @@
 """Starting child runs. They are created in the parent's commit, so each exists exactly once."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from onceward.api.executor.v1.budget_pb2 import Allowance, Budget
-from onceward.api.executor.v1.call_pb2 import Receipt, StateWrite
+from onceward.api.executor.v1.call_pb2 import Receipt
 from onceward.api.executor.v1.event_pb2 import ChildStarted, Event, Lineage, RunStarted
 from onceward.api.executor.v1.graph_pb2 import GraphBrief
 from onceward.api.executor.v1.run_pb2 import RUN_STATUS_QUEUED, Target
@@ -48,12 +48,9 @@ class Heritage:
     wall_time: Budget
 
     @classmethod
-    async def of(
-        cls, run: HeldRun, budget: Budget, writes: Iterable[StateWrite] = ()
-    ) -> "Heritage":
-        """`writes` are changes to the session's state beyond those of the run's own calls."""
+    async def of(cls, run: HeldRun, budget: Budget) -> "Heritage":
         started, own = run.started, run.started.lineage
-        values = {write.key: write for write in [*await sessions.session_state(run), *writes]}
+        values = {write.key: write for write in await sessions.session_state(run)}
         lineage = Lineage(
             parent_run_id=started.run_id,
             ancestors=[*own.ancestors, started.target],

@@ -45,7 +45,7 @@ async def finish(run: HeldRun, program: Program | None) -> None:
     await budget.settle(run)
     if program:
         program.finishing(outcome)
-    outcome.writes.extend(state.session_writes.values())
+    outcome.writes.extend(program.session_writes() if program else state.session_writes.values())
     outcome.unsettled.extend(sorted(state.unsettled))
     last = run.farewell(Event(run_finished=RunFinished(outcome=with_totals(state, outcome))))
     outcome = last.run_finished.outcome

@@ -1,10 +1,11 @@
 """Programs: what differs between kinds of run."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from onceward.api.common.v1.error_pb2 import Error
 from onceward.api.executor.v1.budget_pb2 import Budget
+from onceward.api.executor.v1.call_pb2 import StateWrite
 from onceward.api.executor.v1.run_pb2 import RUN_STATUS_FAILED, Outcome
 from onceward.callbacks import Callback
 from onceward.spec.agents import AgentSpec
@@ -66,6 +67,10 @@ class Program(ABC):
 
     async def fail(self, error: Error) -> None:
         self.run.end(Outcome(status=RUN_STATUS_FAILED, error=error))
+
+    def session_writes(self) -> Iterable[StateWrite]:
+        """The changes to the session's state that outlive the run, one for each key."""
+        return self.run.state.session_writes.values()
 
     def finishing(self, outcome: Outcome) -> None:  # noqa: B027
         """Adds to the outcome, and to the commit that ends the run."""

@@ -45,7 +45,7 @@ class RunState:
         """Run ids by slot, of those that have not ended."""
         self.child_outcomes: dict[str, Outcome] = {}
         self.session_writes: dict[str, StateWrite] = {}
-        self.child_writes: dict[str, StateWrite] = {}
+        """By its calls and its children, in the order of the journal."""
         """Of two children that wrote one key, the later to end counts."""
         self.last_turn = self.started.lineage.last_turn
         self.session_opened = False
@@ -189,7 +189,7 @@ class RunState:
     def on_child_finished(self, finished: events.ChildFinished, _: Event) -> None:
         del self.children[finished.slot]
         self.child_outcomes[finished.slot] = finished.outcome
-        self.child_writes.update((write.key, write) for write in finished.outcome.writes)
+        self.session_writes.update((write.key, write) for write in finished.outcome.writes)
         self.unsettled.update(finished.outcome.unsettled)
         self.crashes = 0
 

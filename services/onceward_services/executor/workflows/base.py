@@ -1,10 +1,7 @@
 """What all workflows share."""
 
-from collections.abc import Iterable
-
 from onceward.api.common.v1.error_pb2 import Error
 from onceward.api.executor.v1.budget_pb2 import Spend
-from onceward.api.executor.v1.call_pb2 import StateWrite
 from onceward.api.executor.v1.run_pb2 import RUN_STATUS_COMPLETED, Outcome, Target
 from onceward.errors import OncewardError
 from onceward.spec.agents import AgentSpec
@@ -15,14 +12,10 @@ from onceward_services.executor.runs.program import Program
 
 
 class Workflow(Program):
-    def adopted(self) -> Iterable[StateWrite]:
-        """The children's changes to the session's state that count, one for each key."""
-        return self.run.state.child_writes.values()
-
     async def heritage(self) -> Heritage:
         if self.run.state.account.own.ByteSize():  # Its own calls count against its children too.
             await budget.reserve(self.run, self.budget, Spend(), for_children=True)
-        return await Heritage.of(self.run, self.budget, self.adopted())
+        return await Heritage.of(self.run, self.budget)
 
     def target_of(self, step: Step) -> Target:
         spec = self.run.pinned.definitions.resolve(step)
@@ -46,7 +39,6 @@ class Workflow(Program):
         await self.fail(error)
 
     def finishing(self, outcome: Outcome) -> None:
-        outcome.writes.extend(self.adopted())
         outcome.iterations = sum(each.iterations for each in self.run.state.child_outcomes.values())
 
 

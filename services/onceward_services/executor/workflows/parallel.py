@@ -23,7 +23,7 @@ class ParallelProgram(Workflow):
         outcomes = self.run.state.child_outcomes.values()
         return next((each for each in outcomes if each.status == RUN_STATUS_COMPLETED), None)
 
-    def adopted(self) -> Iterable[StateWrite]:
+    def session_writes(self) -> Iterable[StateWrite]:
         if self._spec.merge_strategy == "first":
             return winner.writes if (winner := self._winner()) else ()
         writes = (write for _, outcome in self._as_declared() for write in outcome.writes)
