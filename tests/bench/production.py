@@ -17,8 +17,8 @@ import psutil
 
 from onceward import AsyncClient, eventloop, tool
 from onceward.errors import Overloaded
-from tests.production.collector import collector
-from tests.production.conftest import Lab
+from tests.e2e.production.collector import collector
+from tests.e2e.production.conftest import Lab
 from tests.support.agents import agent, call, status
 from tests.support.processes import Shell
 

@@ -12,8 +12,8 @@ import tempfile
 import time
 
 from onceward import AsyncClient
+from tests.services.tools import catalogue
 from tests.support.processes import Shell
-from tests.tools import catalogue
 
 SPEC = """
 tool_sources:

@@ -7,7 +7,7 @@ import subprocess
 import trustme
 
 from tests.deploy.chart import NAMESPACE, program
-from tests.production.certificates import issue
+from tests.e2e.production.certificates import issue
 from tests.support.servers import free_port
 from tests.support.waiting import wait_for
 

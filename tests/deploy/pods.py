@@ -15,7 +15,7 @@ import aiohttp
 
 from tests.conftest import lacking
 from tests.deploy.chart import NAMESPACE, by_component
-from tests.production.outcomes import fetch
+from tests.e2e.production.outcomes import fetch
 from tests.support.processes import ONCEWARD, Process
 from tests.support.waiting import eventually
 

@@ -16,9 +16,9 @@ from onceward.api.knowledge.v1.document_pb2 import Document
 from tests.deploy.chart import render
 from tests.deploy.names import Names
 from tests.deploy.pods import Cluster
-from tests.production.certificates import issue
-from tests.production.outcomes import fetch
-from tests.production.world import SERVICE_TOKEN
+from tests.e2e.production.certificates import issue
+from tests.e2e.production.outcomes import fetch
+from tests.e2e.production.world import SERVICE_TOKEN
 from tests.support.agents import call
 from tests.support.graphs import END, graph, step, write_provider
 from tests.support.waiting import eventually

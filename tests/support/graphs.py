@@ -9,7 +9,7 @@ from pathlib import Path
 from onceward_services.cli.graph import main
 from tests.support.processes import ROOT, Finished
 
-RECORDED = ROOT / "tests/router/recorded"
+RECORDED = ROOT / "tests/services/router/recorded"
 PROVIDERS = RECORDED / "providers"
 END = {"id": "end", "kind": "terminal", "terminalOutcome": "completed"}
 

@@ -8,8 +8,8 @@ import pytest
 from onceward import tool
 from onceward.api.common.v1.identity_pb2 import Identity
 from onceward.errors import Overloaded
-from tests.production.outcomes import becomes, kind_of
-from tests.production.world import SERVICE_TOKEN, all_rows, static_tokens, token_of
+from tests.e2e.production.outcomes import becomes, kind_of
+from tests.e2e.production.world import SERVICE_TOKEN, all_rows, static_tokens, token_of
 from tests.support.agents import Model, agent, call, status
 from tests.support.waiting import eventually
 

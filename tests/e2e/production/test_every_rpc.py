@@ -18,8 +18,8 @@ from onceward.api.common.v1.identity_pb2 import (
     required_role,
 )
 from onceward.errors import NotFound, OncewardError
-from tests.production.outcomes import kind_of
-from tests.production.world import (
+from tests.e2e.production.outcomes import kind_of
+from tests.e2e.production.world import (
     SERVICE_TOKEN,
     all_rows,
     furnish_tenant,

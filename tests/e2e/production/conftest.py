@@ -10,7 +10,7 @@ from onceward.settings import Settings
 from onceward_services.host.host import SERVICES, Host
 from onceward_services.host.monitor import start_monitor
 from onceward_services.host.server import serve
-from tests.production.world import SHOP
+from tests.e2e.production.world import SHOP
 
 
 @pytest.fixture(autouse=True)

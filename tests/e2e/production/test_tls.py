@@ -7,8 +7,8 @@ import trustme
 
 from onceward.api.admin.v1.access_pb2 import WhoAmIRequest, WhoAmIResponse
 from onceward.errors import InvalidArgument
-from tests.production.certificates import issue
-from tests.production.outcomes import becomes, kind_of
+from tests.e2e.production.certificates import issue
+from tests.e2e.production.outcomes import becomes, kind_of
 from tests.support.waiting import eventually
 
 

@@ -7,8 +7,8 @@ from onceward.errors import OncewardError, Unavailable
 from onceward.hooks import hookimpl
 from onceward.jsonform import to_json
 from onceward.limits import KIB, MIB
+from tests.services.tools import catalogue
 from tests.support.waiting import eventually
-from tests.tools import catalogue
 
 EVERYTHING = {"discover": "*"}
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from onceward import to_json
-from tests.production.backups import load, pg
-from tests.production.release import RELEASED
-from tests.production.world import SHOP
+from tests.e2e.production.backups import load, pg
+from tests.e2e.production.release import RELEASED
+from tests.e2e.production.world import SHOP
 from tests.support.agents import status
 from tests.support.waiting import eventually
 

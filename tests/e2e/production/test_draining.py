@@ -6,7 +6,7 @@ from onceward.client.connection import Setup
 from onceward.settings import Settings
 from onceward_services.host.host import SERVICES, Host
 from onceward_services.host.server import serve
-from tests.production.world import SHOP
+from tests.e2e.production.world import SHOP
 from tests.support.waiting import eventually
 
 

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from onceward_plugins.sql.schema import MIGRATIONS
 from onceward_services.cli import db, doctor
-from tests.production.world import SHOP
+from tests.e2e.production.world import SHOP
 from tests.support.servers import free_port
 
 VERSIONS = "onceward_plugins/sql/migrations/versions"

@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from onceward_plugins.sql import ownership
-from tests.production.outcomes import kind_of
-from tests.production.world import all_rows, furnish_tenant, furnish_user, tables_with
+from tests.e2e.production.outcomes import kind_of
+from tests.e2e.production.world import all_rows, furnish_tenant, furnish_user, tables_with
 from tests.support.agents import Model
 from tests.support.waiting import eventually
 

@@ -17,7 +17,7 @@ from onceward.settings import Settings
 from onceward_plugins.sql import open_database, open_store, schema
 from onceward_services.host.host import Host
 from tests.conftest import started
-from tests.production.outcomes import fetch, kind_of
+from tests.e2e.production.outcomes import fetch, kind_of
 from tests.support.servers import Postgres, free_port, query
 from tests.support.waiting import eventually
 

@@ -7,8 +7,8 @@ from onceward.api.admin.v1.access_pb2 import ListTokensRequest, ListTokensRespon
 from onceward.api.common.v1.identity_pb2 import ROLE_APPROVER, ROLE_OPERATOR, Identity
 from onceward.api.provider.v1.service_pb2 import DescribeModelRequest, DescribeModelResponse
 from onceward.errors import OncewardError, Unauthenticated
-from tests.production.outcomes import becomes, kind_of
-from tests.production.world import SERVICE_TOKEN, all_rows, tables_with
+from tests.e2e.production.outcomes import becomes, kind_of
+from tests.e2e.production.world import SERVICE_TOKEN, all_rows, tables_with
 from tests.support.waiting import eventually
 
 

@@ -1,4 +1,4 @@
-"""Writes the databases that every later version must open: `python -m tests.production.release`.
+"""Writes the databases that later versions must open: `python -m tests.e2e.production.release`.
 
 Run it once for a release, after its last migration. A released folder never changes.
 """
@@ -14,8 +14,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from onceward import AsyncClient
-from tests.production.backups import dump
-from tests.production.world import SHOP, furnish_tenant, furnish_user
+from tests.e2e.production.backups import dump
+from tests.e2e.production.world import SHOP, furnish_tenant, furnish_user
 from tests.support.processes import Shell
 from tests.support.servers import Postgres
 

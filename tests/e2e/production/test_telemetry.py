@@ -14,9 +14,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from onceward import AsyncClient
 from onceward.api.knowledge.v1.document_pb2 import Document
 from onceward.tracing import TRACEPARENT
-from tests.production.collector import attributes, collector
-from tests.production.outcomes import fetch
-from tests.production.world import SERVICE_TOKEN, SHOP, all_rows, tables_with
+from tests.e2e.production.collector import attributes, collector
+from tests.e2e.production.outcomes import fetch
+from tests.e2e.production.world import SERVICE_TOKEN, SHOP, all_rows, tables_with
 from tests.support.agents import Model, agent, call
 from tests.support.models import chat, sse
 from tests.support.waiting import eventually
