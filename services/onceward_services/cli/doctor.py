@@ -10,6 +10,7 @@ from typer.core import TyperCommand
 
 from onceward.errors import InvalidArgument
 from onceward_services.cli.common import DONE, FAILED, Json, execute, new_app, print_json, say, show
+from onceward_services.cli.terminal import reserve_standard_output
 from onceward_services.host.doctor.findings import Findings
 
 app = new_app()
@@ -72,6 +73,7 @@ def doctor(
 def _plan(old: Path, new: Path, snapshot: Path | None, as_json: bool) -> int:
     from onceward_services.host.doctor.upgrade_plan import plan_upgrade
 
+    reserve_standard_output()
     plan = plan_upgrade(old, new, snapshot)
     if as_json:
         print_json({"status": plan.status} | asdict(plan))

@@ -3,6 +3,8 @@
 import base64
 import hashlib
 import json
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -96,6 +98,17 @@ def test_a_plan_lists_what_is_pending_and_what_going_back_takes(snapshot, encodi
     assert (code, told["status"], told["pending"]) == (0, "reviewable", ["0999_more"])
     assert told["rollback_after_migration"] == "needs_restore"
     assert plan(wheel("1.0.1", SHIPPED), snapshot)[1]["rollback_after_migration"] == "possible"
+
+
+def test_a_plan_escapes_what_the_terminal_cannot_show(snapshot):
+    snapshot["migrations"].append({"name": "0999_é"})
+    Path("snapshot.json").write_text(json.dumps(snapshot))
+    release = wheel("1.0", SHIPPED)
+    flags = ["--from-artifact", release, "--to-artifact", release, "--snapshot", "snapshot.json"]
+    command = [sys.executable, "-m", "onceward_services", "doctor", "--upgrade-plan", *flags]
+    told = subprocess.run(command, env={"LC_ALL": "C", "PYTHONUTF8": "0"}, capture_output=True)
+    assert b"does not know 0999_\\xe9." in told.stdout
+    assert told.stdout.endswith(b"Status: blocked\n")
 
 
 def test_a_plan_is_blocked_by_a_conflict_and_incomplete_without_evidence(snapshot):
