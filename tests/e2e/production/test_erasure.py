@@ -81,9 +81,8 @@ async def test_an_erased_users_corrections_leave_the_executors_memory(lab):
     await annika.learning.correct("Always say zanzibar.", user="annika")
     await annika.run("Hello.")
     await client.admin.erase(user="annika")
-    await client.run("An executor learns of it with the tenant's next commit.")
     await annika.run("Hello.")
-    assert ["zanzibar" in str(request) for request in model.requests] == [True, False, False]
+    assert ["zanzibar" in str(request) for request in model.requests] == [True, False]
 
 
 async def test_erasing_a_session_or_a_run_takes_only_its_rows(shop, database_url):

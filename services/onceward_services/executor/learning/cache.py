@@ -80,6 +80,7 @@ class CorrectionCache:
             self._owned.pop(owner, None)
             if owner.startswith(ERASED):  # Whose they were is no longer known.
                 self._owned.clear()
+                self._standing.cache_clear()
         self._revision = revision
 
     async def _fetch(self, owners: list[str]) -> None:
