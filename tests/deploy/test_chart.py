@@ -86,6 +86,16 @@ def test_every_service_has_its_objects_and_only_the_credentials_that_it_uses():
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version("onceward")
 
 
+def test_the_gateway_answers_to_every_name_that_leads_to_it():
+    def hosts(values):
+        variables = container(by_component(render(values), "Deployment")["gateway"])["env"]
+        return next(v["value"] for v in variables if v["name"].endswith("_HOSTS")).split(",")
+
+    assert {"onceward-gateway", "onceward-gateway.agents.svc"} <= {*hosts({})}
+    named = {"ingress": {"host": "a.example"}, "settings": {"gateway_hosts": ["b", "c"]}}
+    assert hosts(named) == [*hosts({}), "a.example", "b", "c"]
+
+
 @pytest.mark.parametrize(
     ("values", "named"),
     [

@@ -108,8 +108,12 @@ securityContext:
 {{- $_ := set $settings "tls_client_ca" "/etc/onceward/tls/ca.crt" }}
 {{- end }}
 {{- end }}
-{{- if and (eq $service "gateway") $values.ingress.host }}
-{{- $_ := merge $settings (dict "gateway_hosts" $values.ingress.host) }}
+{{- if eq $service "gateway" }}
+{{- $name := printf "%s-gateway" (include "onceward.name" $root) }}
+{{- $inside := printf "%s.%s" $name $root.Release.Namespace }}
+{{- $hosts := list $name $inside (print $inside ".svc") (print $inside ".svc.cluster.local") }}
+{{- $more := list $values.ingress.host (join "," $settings.gateway_hosts) }}
+{{- $_ := set $settings "gateway_hosts" (concat $hosts (compact $more)) }}
 {{- end }}
 {{- range $name, $value := $settings }}
 - name: ONCEWARD_{{ upper $name }}
