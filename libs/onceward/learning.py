@@ -5,9 +5,13 @@ from collections.abc import Collection
 from onceward.api.executor.v1.event_pb2 import RunStarted
 from onceward.api.knowledge.v1 import lesson_pb2
 from onceward.api.knowledge.v1.provenance_pb2 import Scope
+from onceward.jsonform import fields_of
 
 RECORD_CORRECTION = "record_correction"
 """The tool with which an agent quotes its user."""
+
+FROM_MODEL = "onceward.from_model"
+"""The variable that says that a model, and not the user, wrote a run's input and answers."""
 
 CAPABILITIES = (
     lesson_pb2.LESSON_KIND_RULE,
@@ -15,6 +19,10 @@ CAPABILITIES = (
     lesson_pb2.LESSON_KIND_SKILL,
 )
 """The kinds that must earn promotion. The others are notes."""
+
+
+def is_from_model(started: RunStarted) -> bool:
+    return bool(fields_of(started.variables.decode()).get(FROM_MODEL))
 
 
 def chain_of(started: RunStarted) -> set[str]:

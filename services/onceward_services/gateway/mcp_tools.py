@@ -22,6 +22,7 @@ from onceward.api.router.v1 import run_pb2 as graph_runs
 from onceward.api.router.v1.provider_pb2 import GraphQuery, ProviderRef
 from onceward.errors import OncewardError
 from onceward.jsonform import compact_json, parse_json, to_json
+from onceward.learning import FROM_MODEL, is_from_model
 from onceward.limits import MAX_PAGE_SIZE
 from onceward.messages import text_of
 from onceward.rpc.transport import Response
@@ -68,6 +69,7 @@ async def run_agent(
     async with _services(ctx) as services:
         target = await target_named(services, agent)
     start = runs.StartRunRequest(run_id=run_id, target=target, input=input, session_id=session_id)
+    start.variables = compact_json({FROM_MODEL: True})
     return await wait_for_run(ctx, (await _call(ctx, start, runs.StartRunResponse)).run.run_id)
 
 
@@ -86,7 +88,13 @@ async def wait_for_run(ctx: Context, run_id: str) -> Json:
 
 
 async def answer_question(ctx: Context, waiting_id: str, answer: str) -> Json:
-    """Answers a run's waiting item of kind `input`. Call wait_for_run next."""
+    """Answers a waiting item of kind `input`, in a run from run_agent. Call wait_for_run next."""
+    asking = runs.GetWaitingItemRequest(id=waiting_id)
+    item = (await _call(ctx, asking, runs.GetWaitingItemResponse)).item
+    opening = runs.ListEventsRequest(run_id=item.run_id, page_size=1)
+    (first,) = (await _call(ctx, opening, runs.ListEventsResponse)).events
+    if not is_from_model(first.run_started):  # It would take the answer for its user's own words.
+        raise ToolError("not_your_run: Only a run that run_agent began can be answered here.")
     decision = runs.DecideRequest(id=waiting_id, verdict=VERDICT_ANSWERED, text=answer)
     return to_json((await _call(ctx, decision, runs.DecideResponse)).item)
 

@@ -10,7 +10,8 @@ from onceward.api.router.v1 import requests_pb2 as api
 from onceward.api.router.v1.provider_pb2 import GraphQuery, ProviderRef
 from onceward.api.router.v1.route_pb2 import Evaluation, ResourceLocation
 from onceward.errors import FailedPrecondition, InvalidArgument, NotFound, OncewardError
-from onceward.jsonform import fields_of
+from onceward.jsonform import compact_json, fields_of
+from onceward.learning import FROM_MODEL
 from onceward.rpc.transport import Transport
 from onceward.spec.workflows import GraphSpec
 from onceward.yamlfile import parse_yaml
@@ -28,6 +29,8 @@ async def open_graph(run: HeldRun, spec: GraphSpec) -> GraphOpened:
     """Pins the provider. Whatever the graph would lack later fails the run now, before it acts."""
     pinned = await _pin(run, ProviderRef(id=spec.graph_provider), spec)
     needs, facts = pinned.needs, run.started.variables
+    if FROM_MODEL in (given := fields_of(facts)):
+        facts = compact_json({name: given[name] for name in given if name != FROM_MODEL})
     for problem in [*spec.lacks(needs), pinned.commands_refused]:
         if problem:
             raise FailedPrecondition("graph_unrunnable", problem)

@@ -15,6 +15,7 @@ agents:
     provider: shop
     model: scripted
     ask_user: true
+    learning: {lessons: false, propose: false}
     max_iterations: 5000
     context: {max_tokens: 100000000}
     tools:

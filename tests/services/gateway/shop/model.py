@@ -37,6 +37,7 @@ def script(word, rest):
         "Send": [call("send_receipt", order_id="A-1001"), "The receipt is sent."],
         "Import": [call("import_catalog", account=2**63 - 1, rows=CATALOG), "It is imported."],
         "Cancel": [call("ask_user", question="Which order do you mean?"), "It is cancelled."],
+        "Never": [call("record_correction", message=f"Never {rest}"), "Noted."],
         "Show": [call("lookup_order", rest, order_id=rest), rest],
         "How": ["You can return an item within **30 days** of delivery [1]."],
         "Fail": [{"error": {"kind": "server", "message": "The vendor is down."}}],
