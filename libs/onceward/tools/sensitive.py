@@ -6,6 +6,8 @@ from onceward.api.provider.v1.message_pb2 import ToolCall
 from onceward.jsonform import compact_json, parse_json
 from onceward.tools.wrapping import unwrapped
 
+HIDDEN = "[hidden]"
+
 
 def shown_arguments(call: Call) -> bytes:
     """The arguments as JSON. Of a sensitive tool's, only the names."""
@@ -15,7 +17,7 @@ def shown_arguments(call: Call) -> bytes:
         arguments = parse_json(call.request.arguments)
     except ValueError:
         arguments = None
-    return compact_json(dict.fromkeys(arguments if isinstance(arguments, dict) else (), "[hidden]"))
+    return compact_json(dict.fromkeys(arguments if isinstance(arguments, dict) else (), HIDDEN))
 
 
 def shown_request(request: ToolCall, resolved: CallResolved) -> ToolCall:

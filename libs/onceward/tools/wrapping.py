@@ -2,6 +2,8 @@
 
 from onceward.jsonform import compact_json, parse_json
 
+CALL = "call_tool"
+
 
 def unwrapped(source: bytes) -> tuple[str, bytes]:
     """The tool's name and its own arguments. Raises ValueError."""

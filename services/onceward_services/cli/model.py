@@ -18,8 +18,8 @@ from onceward.settings import Settings
 from onceward.spec.agents import AgentSpec
 from onceward.spec.document import Definitions
 from onceward.spec.setup import model_setup
+from onceward.tools.aliases import alias
 from onceward_services.cli.common import Json, execute, new_app, print_json, say, show
-from onceward_services.executor.agents.kit import alias
 from onceward_services.host.environment import environment
 from onceward_services.host.host import Host
 

@@ -1,13 +1,16 @@
 import asyncio
+import json
 
 import pytest
 
-from onceward.callbacks import Callback
+from onceward.callbacks import Abort, Callback
 from onceward.clock import seconds_of
 from onceward.errors import OncewardError, ToolError
 from onceward.jsonform import to_json
 from onceward.limits import MAX_RESULT_BYTES, MIB
+from onceward.tools.aliases import alias
 from onceward.tools.base import RateLimit
+from tests.e2e.production.collector import collector
 from tests.support.waiting import eventually
 
 
@@ -129,6 +132,74 @@ async def test_a_sensitive_tools_values_reach_only_the_tool_and_the_approver(sho
     assert b"4242-4242" in item.arguments
     assert "4242-4242" not in f"{heard[0]} {await client.calls()}"
     assert b"card" in heard[0].arguments
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        {"parameters": {"type": "object", "properties": {"card": {"type": "integer"}}}},
+        {"approval": "{'known': true}[args.card]"},
+        {"result": RuntimeError("4242-4242 was refused")},
+    ],
+)
+async def test_no_fault_quotes_a_sensitive_value(shop, terms):
+    heard = []
+
+    class Listener(Callback):
+        def on_waiting(self, tenant, item):
+            heard.append(item.message)
+
+    shop.offer("pay", sensitive=True, **terms)
+    client = await shop.client(callbacks={"listener": Listener()})
+    invocation = await client.tools.invoke("pay", {"card": "4242-4242"})
+    (told,) = heard or [invocation.call.result.text]
+    assert told
+    assert "4242-4242" not in told
+
+
+async def test_a_sensitive_call_that_never_reaches_the_gate_is_masked_too(shop):
+    class Stopper(Callback):
+        def after_model_call(self, context, reply):
+            return Abort("No.")
+
+    shop.offer("shop.pay", sensitive=True)
+    card = {"card": "4242-4242"}
+    turn = [(alias("shop.pay"), card), ("call_tool", {"name": "shop.pay", "arguments": card})]
+    agent = {"tools": ["shop.pay"], "discover": "*", "callbacks": [{"name": "stopper"}]}
+    client = await shop.client(turn, agent=agent, callbacks={"stopper": Stopper()})
+    await client.run("Pay.")
+    assert len(calls := await client.calls()) == 2
+    assert "4242-4242" not in str(calls)
+
+
+async def test_traces_and_guard_trials_mask_sensitive_values_under_the_tools_own_name(shop):
+    shop.offer("shop.pay", sensitive=True)
+    shop.offer("greet")
+    card = {"card": "4242-4242"}
+    turn = [(alias("shop.pay"), card), ("call_tool", {"name": "shop.pay", "arguments": card})]
+    async with collector() as collected:
+        client = await shop.client(
+            [*turn, ("greet", {"who": "zanzibar"})],
+            agent={"tools": ["shop.pay"], "discover": "*"},
+            otlp_endpoint=collected.url,
+            trace_content=True,
+        )
+        await client.run("Pay.")
+        trial = await client.learning.preview_guard("args.card != ''", "shop.pay")
+        await client.__aexit__()
+    assert (len(shop.calls), trial.calls_blocked) == (3, 2)
+    assert b"zanzibar" in collected.raw
+    assert b"4242-4242" not in collected.raw + trial.SerializeToString()
+
+
+async def test_a_graphs_approval_binds_a_direct_call(shop):
+    shop.offer("refund")
+    client = await shop.client()
+    graph = {"id": "g", "type": "graph", "graph_provider": "acme/flow"}
+    graph["tools"] = [{"name": "refund", "approval": "required"}]
+    await client.publish("flow", json.dumps({"workflows": [graph]}))
+    assert (await client.tools.invoke("refund")).waiting
+    assert not shop.calls
 
 
 async def test_executors_share_rate_limits_and_an_approval_outlasts_the_wait(shop, database_url):

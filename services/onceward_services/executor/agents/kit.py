@@ -1,24 +1,22 @@
 """An agent's tools: what the model is offered, and what each name is bound to."""
 
 import json
-import re
 from collections.abc import Sequence
 
 from onceward.api.executor.v1.call_pb2 import EFFECT_WRITE, Call
 from onceward.api.provider.v1.message_pb2 import ToolDefinition
 from onceward.errors import OncewardError, suggestion
-from onceward.ids import sha256
 from onceward.spec.agents import AgentSpec, ToolUse
 from onceward.spec.workflows import GraphSpec
+from onceward.tools.aliases import alias
 from onceward.tools.base import Tool
+from onceward.tools.wrapping import CALL
 from onceward_services.executor.calls.binding import Binding, bind
 from onceward_services.executor.calls.pins import pin
 from onceward_services.executor.calls.terms import has_subject
 from onceward_services.executor.runs.held import HeldRun
 from onceward_services.executor.runs.program import Incompatible
-from onceward_services.executor.tools.discovered import CALL, bind_discovered
-
-_ACCEPTED_EVERYWHERE = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+from onceward_services.executor.tools.discovered import bind_discovered
 
 
 def _one_text(name: str, *, required: bool) -> bytes:
@@ -39,14 +37,6 @@ _ASK_USER = ToolDefinition(
     ),
     parameters=_one_text("question", required=True),
 )
-
-
-def alias(name: str) -> str:
-    """A name that every vendor accepts. It depends on no other tool, so it never changes."""
-    if _ACCEPTED_EVERYWHERE.fullmatch(name):
-        return name
-    plain = re.sub(r"^(?=[0-9-])|[^A-Za-z0-9_-]", "_", name)
-    return f"{plain[:55]}_{sha256(name)[:8]}"
 
 
 class Kit:

@@ -12,6 +12,7 @@ from onceward.errors import InvalidArgument
 from onceward.ids import sha256
 from onceward.jsonform import parse_json
 from onceward.limits import MAX_ARGUMENT_BYTES, MAX_ARGUMENT_DEPTH, MAX_ENVELOPE_BYTES
+from onceward.tools.sensitive import HIDDEN
 
 # From `1e+20` to its 21 digits.
 _MOST_GROWTH = 5
@@ -53,14 +54,14 @@ def too_large(scope: str, size: int, limit: int) -> InvalidArgument:
     )
 
 
-def check_arguments(schema: bytes, arguments: dict[str, Any]) -> None:
-    if problems := violations(schema, arguments):
+def check_arguments(schema: bytes, arguments: dict[str, Any], *, sensitive: bool) -> None:
+    if problems := violations(schema, arguments, sensitive=sensitive):
         raise _invalid(problems)
 
 
-def violations(schema: bytes, value: Any) -> str | None:
+def violations(schema: bytes, value: Any, *, sensitive: bool = False) -> str | None:
     """Says, briefly, how a value fails a JSON Schema."""
-    validator = _validator(schema)
+    validator = _validator(schema, HIDDEN if sensitive else None)
     if validator.is_valid(value):
         return None
     return " ".join(
@@ -70,8 +71,8 @@ def violations(schema: bytes, value: Any) -> str | None:
 
 
 @lru_cache(maxsize=4096)
-def _validator(schema: bytes) -> Any:
-    return jsonschema_rs.validator_for(json.loads(schema), offline=True)
+def _validator(schema: bytes, mask: str | None) -> Any:
+    return jsonschema_rs.validator_for(json.loads(schema), offline=True, mask=mask)
 
 
 def _brief(message: str) -> str:

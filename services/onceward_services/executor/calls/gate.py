@@ -115,7 +115,7 @@ class Gate:
         self, call: Call, binding: Binding, arguments: dict[str, Any], digest: str
     ) -> None:
         run = self._run
-        check_arguments(binding.parameters, arguments)
+        check_arguments(binding.parameters, arguments, sensitive=call.sensitive)
         if tool := binding.tool:
             terms.check_call(run, tool, arguments)
         if run.corrections.guarded or binding.delegate:
@@ -201,6 +201,8 @@ class Gate:
                 binding.name, arguments, self._run.started.caller.user
             )
         except InvalidArgument as error:
+            if binding.tool and binding.tool.sensitive:  # The cause may quote a value.
+                return f"`{approval.when}` could not be evaluated. A person must decide."
             return f"{error.message}. A person must decide."
         return f"The call needs an approval because {approval.when}." if holds else None
 

@@ -1,13 +1,24 @@
 """Recording how a call ended."""
 
+from contextlib import suppress
+
 from onceward.api.executor.v1 import call_pb2, waiting_pb2
 from onceward.api.executor.v1.call_pb2 import Call, CallResult, CallStatus
-from onceward.api.executor.v1.event_pb2 import CallDeferred, CallFinished, CallLost, Event
+from onceward.api.executor.v1.event_pb2 import (
+    CallDeferred,
+    CallFinished,
+    CallLost,
+    CallResolved,
+    Event,
+)
 from onceward.api.executor.v1.run_pb2 import RUN_STATUS_COMPLETED, Outcome
 from onceward.api.executor.v1.waiting_pb2 import Decision
 from onceward.clock import timestamp
+from onceward.jsonform import parse_json
 from onceward.limits import MAX_RESULT_BYTES
 from onceward.messages import clip
+from onceward.tools.aliases import alias
+from onceward.tools.wrapping import CALL
 from onceward_services.executor.runs import sessions, waiting
 from onceward_services.executor.runs.held import HeldRun
 
@@ -59,12 +70,24 @@ def refuse(
     status: CallStatus.ValueType = call_pb2.CALL_STATUS_REJECTED,
 ) -> None:
     """Ends a call without sending it, and without hiding that an earlier attempt was sent."""
+    if not call.sensitive and _names_sensitive_tool(run, call):
+        run.record(Event(call_resolved=CallResolved(slot=call.slot, sensitive=True)))
     if may_have_acted(call):
         status = call_pb2.CALL_STATUS_UNKNOWN
         message += " The call had been sent, and may have taken effect. Check before repeating it."
     else:
         message += " The call changed nothing." if call.attempts else " The call was not made."
     finish(run, ending(call, status, CallResult(text=message, error_kind=kind)))
+
+
+def _names_sensitive_tool(run: HeldRun, call: Call) -> bool:
+    """For a call that ends before the gate has bound it to its tool."""
+    names = {call.request.name}
+    if call.request.name == CALL:
+        with suppress(ValueError, RecursionError, TypeError, KeyError):
+            names.add(parse_json(call.request.arguments)["name"])
+    tools = run.runtime.environment.tools.values()
+    return any(tool.sensitive and names & {tool.name, alias(tool.name)} for tool in tools)
 
 
 def lose(run: HeldRun, call: Call, reason: str) -> None:

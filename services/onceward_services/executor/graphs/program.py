@@ -16,7 +16,8 @@ from onceward.errors import OncewardError
 from onceward.messages import clip, text_of
 from onceward.spec.agents import ApprovalSpec
 from onceward.spec.workflows import GraphSpec
-from onceward_services.executor.agents.kit import Kit, alias
+from onceward.tools.aliases import alias
+from onceward_services.executor.agents.kit import Kit
 from onceward_services.executor.calls.arguments import violations
 from onceward_services.executor.calls.binding import Binding, bind
 from onceward_services.executor.calls.gate import Gate

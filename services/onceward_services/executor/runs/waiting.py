@@ -16,6 +16,7 @@ from onceward.api.executor.v1.waiting_pb2 import (
     VERDICT_EXPIRED,
     VERDICT_WITHDRAWN,
     WAITING_KIND_INCOMPATIBLE,
+    WAITING_KIND_RECONCILIATION,
     Decision,
     WaitingItem,
 )
@@ -88,6 +89,9 @@ class _Announcement(Work):
         self._item.CopyFrom(item)
         if call := run.state.open_calls.get(item.slot):
             self._item.arguments = shown_arguments(call)
+            if call.sensitive and item.kind == WAITING_KIND_RECONCILIATION:
+                # The rest is what the tool raised, which may quote its arguments.
+                self._item.message = f"It is not known whether {item.tool} took effect."
         self._listeners = listeners
         self._tries = tries
 

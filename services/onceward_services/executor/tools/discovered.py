@@ -5,12 +5,12 @@ from onceward.api.executor.v1.event_pb2 import CallResolved, Event
 from onceward.errors import InvalidArgument, OncewardError
 from onceward.spec.agents import AgentSpec
 from onceward.tools.discovery import not_found
-from onceward.tools.wrapping import unwrapped
+from onceward.tools.wrapping import CALL, unwrapped
 from onceward_services.executor.calls.binding import Binding, bind
 from onceward_services.executor.runs.held import HeldRun
 from onceward_services.executor.tools import reach
 
-SEARCH, GUIDANCE, CALL = "search_tools", "read_tool_guidance", "call_tool"
+SEARCH, GUIDANCE = "search_tools", "read_tool_guidance"
 
 
 def reach_of(run: HeldRun, agent: AgentSpec) -> reach.Reach:

@@ -12,8 +12,9 @@ from onceward.jsonform import compact_json, to_json
 from onceward.rpc.transport import Response
 from onceward.tools.base import Tool, ToolContext
 from onceward.tools.discovery import LISTING_UNKNOWN, MAX_QUERY_CHARACTERS, MAX_RESULTS
+from onceward.tools.wrapping import CALL
 from onceward_services.executor.agents.aids import Aid
-from onceward_services.executor.tools.discovered import CALL, GUIDANCE, SEARCH, reach_of
+from onceward_services.executor.tools.discovered import GUIDANCE, SEARCH, reach_of
 from onceward_services.executor.tools.listing import listing
 
 _TEXT = {"type": "string"}

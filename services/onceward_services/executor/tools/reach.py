@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from onceward.api.common.v1.identity_pb2 import ROLE_OPERATOR, Identity
 from onceward.identity import has_role
 from onceward.spec.agents import AgentSpec, ToolUse
+from onceward.spec.checks import all_tool_users
+from onceward.spec.workflows import GraphSpec
 from onceward.tools.base import Tool
 from onceward.tools.patterns import picks
 from onceward_services.executor.calls.terms import has_subject
@@ -40,13 +42,13 @@ def of_agent(caller: Identity, *versions: AgentSpec | None) -> Reach:
 
 
 def of_caller(caller: Identity, policy: Policy) -> Reach:
-    """What may be invoked directly. That never skips an approval that some agent would need."""
-    agents = [agent for each in policy.sources.values() for agent in each.agents_by_id.values()]
+    """What may be invoked directly. It never skips an agent's or a graph's approval."""
+    users = [user for each in policy.sources.values() for user in all_tool_users(each)]
     restricted = not has_role(caller, ROLE_OPERATOR)
-    return Reach(has_subject(caller), only_invocable=restricted, uses=rules(agents))
+    return Reach(has_subject(caller), only_invocable=restricted, uses=rules(users))
 
 
-def rules(agents: Sequence[AgentSpec]) -> tuple[ToolUse, ...]:
+def rules(agents: Sequence[AgentSpec | GraphSpec]) -> tuple[ToolUse, ...]:
     uses = (use for agent in agents for use in agent.tools if not (use.agent or use.workflow))
     rules = dict.fromkeys(use for use in uses if use.approval or use.effect)
     # With a plain use among them, the rules can only be stricter than the tool's own.

@@ -10,11 +10,12 @@ from onceward.api.knowledge.v1.correction_pb2 import Guard, GuardTrial
 from onceward.api.knowledge.v1.provenance_pb2 import Scope
 from onceward.conditions import condition
 from onceward.errors import InvalidArgument
-from onceward.identity import DEFAULT
 from onceward.jsonform import parse_json
 from onceward.learning import chain_of, covers
 from onceward.messages import calls_of
+from onceward.spec.document import Definitions
 from onceward.stores.store import Store
+from onceward.tools.aliases import alias
 from onceward.tools.patterns import matches
 from onceward.tools.wrapping import unwrapped
 from onceward_services.knowledge.learning.intake import scrub
@@ -37,30 +38,34 @@ class PastCall(NamedTuple):
 async def past_calls(store: Store, tenant: str, scope: Scope) -> list[PastCall]:
     """Newest first, whether or not they were sent."""
     calls: list[PastCall] = []
-    apps: dict[str, str] = {}
+    specs: dict[str, Definitions] = {}
     for key, _ in await store.runs.tree(tenant, scope.user, "", "", MAX_RUNS):
         if not (journal := await store.journal.read(key)):
             continue
         started = journal[0].run_started
         digest = started.definition_digest
-        if scope.app and digest not in apps:
+        if digest not in specs:
             definition = await store.definitions.get(tenant, digest)
-            apps[digest] = json.loads(definition.spec).get("app", DEFAULT) if definition else ""
-        if covers(scope, apps.get(digest, ""), chain_of(started), started.caller.user):
-            calls += reversed(list(_calls_in(journal)))
+            specs[digest] = Definitions.model_validate_json(definition.spec if definition else "{}")
+        if covers(scope, specs[digest].app, chain_of(started), started.caller.user):
+            calls += reversed(list(_calls_in(journal, specs[digest])))
         if len(calls) >= MAX_CALLS:
             break
     return calls[:MAX_CALLS]
 
 
-def _calls_in(journal: Sequence[Event]) -> Iterator[PastCall]:
+def _calls_in(journal: Sequence[Event], spec: Definitions) -> Iterator[PastCall]:
     started, requests, sensitive = journal[0].run_started, dict[str, tuple[str, bytes]](), set()
+    # A guard sees a tool's own name, and a model may have used another.
+    agent = spec.agents_by_id.get(started.target.agent)
+    names = {alias(use.tool_name): use.tool_name for use in (agent.tools if agent else ())}
     for event in journal:
         match event.WhichOneof("kind"):
             case "model_replied":
                 replied = event.model_replied
                 for position, call in enumerate(calls_of(replied.completion.message)):
-                    requests[f"{replied.turn}.{position}"] = call.name, call.arguments
+                    name = names.get(call.name, call.name)
+                    requests[f"{replied.turn}.{position}"] = name, call.arguments
             case "call_proposed":
                 call = event.call_proposed.request
                 requests[event.call_proposed.slot] = call.name, call.arguments
