@@ -70,20 +70,23 @@ def outdated_by(candidate: Candidate) -> list[str]:
     graph, sources = walk.graph, {edge.source for edge in walk.repeated[name]}
     later = graph.connected({name}, forwards=True)
     loop = sources | (later & graph.connected(sources, forwards=False))
-    in_loop, depth = {walk.key(node) for node in loop}, len(walk.call_path) + 1
-    stale = {key for key in walk.query.outcomes if ">".join(key.split(">")[:depth]) in in_loop}
-    beside = [(walk, node) for node in later - loop]
-    for owner, node in beside:
-        fields = owner.graph.nodes[node]
-        if child := owner.children.get(node):
-            beside += [(child, inner) for inner in child.outcomes]
-        elif "action" not in fields or _only_reads(walk.provider.action(fields["action"])):
-            stale.add(owner.key(node))
-    return sorted(stale & walk.query.outcomes.keys())
+    stale = []
+    # By the records and not the walk, since the repeat may have cut off a subgraph that has some.
+    for key in walk.query.outcomes:
+        node, *below = key.removeprefix(walk.key("")).split(">")
+        if key.startswith(walk.key("")) and (
+            node in loop or (node in later and not _writes(walk.provider, graph.nodes[node], below))
+        ):
+            stale.append(key)
+    return sorted(stale)
 
 
-def _only_reads(action: Action) -> bool:
-    return bool(action.definition["effect"] == "read")
+def _writes(provider: Provider, node: Json, below: Iterable[str]) -> bool:
+    """`below` is the rest of a state key, where that leads into the node's subgraph."""
+    for call in below:
+        if child := provider.graphs.get(node.get("graph", "")):
+            node = child.nodes.get(call.removeprefix(f"{child.id}/"), {})
+    return "action" in node and provider.action(node["action"]).definition["effect"] != "read"
 
 
 def command_line(provider: Provider, action: Action) -> str:

@@ -72,7 +72,14 @@ class GraphProgram(Workflow):
         # An authority that has been withdrawn since the run began no longer counts.
         current = run.policy.workflow(run.pinned.definitions.app, spec.id) or spec
         granted = set(spec.authorities) & set(getattr(current, "authorities", ()))
-        step = await routes.next_step(self._router, progress.query(granted))
+        query = progress.query(granted)
+        if progress.denied and await routes.is_satisfied(self._router, query, progress.denied):
+            raise OncewardError(
+                "graph_failed",
+                f"'{progress.denied}' was denied, but the facts in its `satisfiedBy` would pass "
+                f"it all the same. {progress.last_step}",
+            )
+        step = await routes.next_step(self._router, query)
         if isinstance(step, Evaluation):
             return self._end(step)
         if progress.visits[key := step.route.after_action.record_node] > spec.max_repeats:
@@ -111,7 +118,8 @@ class GraphProgram(Workflow):
         else:
             return None
         ended.slot = slot
-        if ended.outcome == judging.COMPLETED and progress.actions_ended + 1 < len(parts):
+        # Only a gate's last action can end it well, or an inspection could pass it unasked.
+        if ended.outcome in _GOOD_ENDINGS and progress.actions_ended + 1 < len(parts):
             ended.outcome = ""
         return ended
 

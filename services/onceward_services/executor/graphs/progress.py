@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from onceward.api.executor.v1 import event_pb2 as events
+from onceward.api.executor.v1.call_pb2 import CALL_STATUS_DENIED
 from onceward.api.executor.v1.event_pb2 import Event
 from onceward.api.executor.v1.graph_pb2 import GraphActionEnded, GraphOpened, GraphStepStarted
 from onceward.api.router.v1.provider_pb2 import GraphQuery
@@ -30,6 +31,8 @@ class Progress:
         self.visits: Counter[str] = Counter()
         self.last_step = ""
         """How the step before ended, in a sentence."""
+        self.denied = ""
+        """The key of the latest step, if its approval was denied or expired."""
         self.said = Said("", "")
         """The latest response of an agent."""
         self.claims: dict[str, Any] = {}
@@ -66,7 +69,7 @@ class Progress:
 
     def on_graph_step_started(self, step: GraphStepStarted, _: Event) -> None:
         self.step, self.steps, self.actions_ended = step, step.number, 0
-        self._facts_at_step = self.facts
+        self._facts_at_step, self.denied = self.facts, ""
         self.visits[step.route.after_action.record_node] += 1
 
     def on_child_started(self, started: events.ChildStarted, _: Event) -> None:
@@ -81,6 +84,8 @@ class Progress:
     def on_call_finished(self, finished: events.CallFinished, _: Event) -> None:
         self.result = finished.result.text
         self.output = self.result or self.output
+        if self.step and finished.status == CALL_STATUS_DENIED:
+            self.denied = self.step.route.after_action.record_node
 
     def on_graph_action_ended(self, ended: GraphActionEnded, _: Event) -> None:
         assert self.step

@@ -76,6 +76,13 @@ async def next_step(router: Transport, query: GraphQuery) -> GraphStepStarted | 
     return GraphStepStarted(route=found.route, label=found.label, outdated_keys=found.outdated_keys)
 
 
+async def is_satisfied(router: Transport, query: GraphQuery, key: str) -> bool:
+    """Whether the facts complete this step, whatever is recorded for it."""
+    request = api.ExplainNodeRequest(query=query, node=key)
+    nodes = (await router.call(request, api.ExplainNodeResponse)).explanation.nodes
+    return any(node.key == key and node.reason == "satisfied" for node in nodes)
+
+
 async def schema_at(run: HeldRun, provider: ProviderRef, location: ResourceLocation) -> bytes:
     """An action's JSON Schema, or nothing where it has none. Runs share what has been read."""
     if not location.id:

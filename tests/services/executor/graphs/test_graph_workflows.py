@@ -298,3 +298,52 @@ def test_session_state_passes_between_agents_and_host_actions_in_order(desk):
     with desk.open(count, tools=["count"], agent={"tools": ["count"]}) as client:
         assert [run(client, session="s")["status"] for _ in range(2)] == ["completed"] * 2
     assert seen == [1, 2, 3, 4, 5, 6]
+
+
+def test_an_inspection_cannot_end_its_gate_well_without_asking(desk):
+    review = gate("review", inspectionAction="look.yaml")
+    provide(
+        graph([review, END], [edge("review", "end", "completed", "partial")]),
+        look=shell("look", 'echo \'{"outcome": "partial"}\'', "read"),
+    )
+    with desk.open() as client:
+        assert [item.tool for item in client.run("Go.", workflow="flow").waiting] == ["gate:review"]
+
+
+def test_facts_do_not_overrule_a_denial(desk):
+    small = [{"path": "small", "equals": True}]
+    review = gate("review", inspectionAction="look.yaml", satisfiedBy=small)
+    provide(
+        graph([review, step("ship", "ship.yaml"), END]),
+        look=shell("look", "echo '{\"small\": true}'", "read"),
+        ship=shell("ship", "touch shipped"),
+    )
+    with desk.open() as client:
+        client.deny(run(client, run_id="r")["waiting"][0]["id"], "Not today.")
+        error = client.resume("r").error
+    assert not Path("shipped").exists()
+    assert error.kind == "graph_failed"
+    assert "Not today." in error.message
+
+
+def test_a_loop_asks_again_in_a_subgraph_that_the_repeat_cuts_off(desk):
+    nodes = [
+        step("work", "work.yaml"),
+        step("note", "note.yaml", priority=1),
+        call("sign", "inner"),
+        step("count", "count.yaml", priority=-1),
+        END,
+    ]
+    ahead = ["work note", "work count", "work sign", "note sign", "sign end", "count end"]
+    again = edge("count", "work", "failed", kind="repeat")
+    provide(
+        graph(nodes, [*(edge(*pair.split()) for pair in ahead), again]),
+        graph([gate("review", gate=DELEGATABLE), step("post", "note.yaml"), END], name="inner"),
+        work=shell("work", "echo >> work"),
+        note=shell("note", "true"),
+        count=shell("count", "[ $(wc -l < work) = 2 ]", "read"),
+    )
+    with desk.open(authorities=["desk.pay"]) as client:
+        assert run(client, run_id="r")["status"] == "completed"
+        first = ["work", "note", "review", "post", "count"]
+        assert steps(client, "r") == [*first, "work", "review", "count"]
