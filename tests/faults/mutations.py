@@ -1,7 +1,7 @@
 """Changes made inside an executor's process, such as taking a safeguard out."""
 
 from onceward.errors import Unavailable
-from onceward_plugins.sql import postgres, sqlite
+from onceward_plugins.sql import postgres, postgres_statements, sqlite
 from onceward_plugins.sql.journal import SqlJournal
 from onceward_services.executor.runs.held import HeldRun
 
@@ -9,10 +9,10 @@ _FENCE_CHECK = "AND runs.fence = batch.fence"
 
 
 def without_fence_check():
-    assert _FENCE_CHECK in sqlite.ADVANCE
-    assert _FENCE_CHECK in postgres._APPEND
-    sqlite.ADVANCE = sqlite.ADVANCE.replace(_FENCE_CHECK, "")
-    postgres._APPEND = postgres._APPEND.replace(_FENCE_CHECK, "")
+    assert _FENCE_CHECK in sqlite.MAY_APPEND
+    assert _FENCE_CHECK in postgres_statements.APPEND
+    sqlite.MAY_APPEND = sqlite.MAY_APPEND.replace(_FENCE_CHECK, "")
+    postgres_statements.APPEND = postgres_statements.APPEND.replace(_FENCE_CHECK, "")
 
 
 def without_intent_commit():

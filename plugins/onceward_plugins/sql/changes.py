@@ -18,18 +18,22 @@ _UPDATE_RUN = runs.update().where(runs.c.key == sa.bindparam("run"))
 
 
 def apply(connection: sa.Connection, by_run: Mapping[str, Changes]) -> None:
-    """The runs are locked, and have passed the fence check."""
-    # Releases come first, so that mail between two runs of one group wakes the one that parked.
-    if releases := [_released(key, c.release) for key, c in by_run.items() if c.release]:
-        connection.execute(_UPDATE_RUN, releases)
+    """The runs are locked, and their commits are written. That includes their releases, so that
+    mail between two runs of one group wakes the one that parked.
+    """
     for key, changes in sorted(by_run.items()):
         _apply_one(connection, key, changes)
 
 
-def _released(key: str, release: Release) -> dict[str, Any]:
+def only_release(changes: Changes) -> bool:
+    """Whether there is nothing to apply."""
+    release = changes.release
+    return changes == Changes(release=release) and not (release and release.summary.session_id)
+
+
+def released(release: Release) -> dict[str, Any]:
     ended = release.summary.status >= RUN_STATUS_COMPLETED
     return {
-        "run": key,
         "holder": release.heir,
         "phase": RUN_STATUS_RUNNING if release.heir else release.summary.status,
         "ready_at": None if release.heir else release.ready_at,

@@ -12,17 +12,16 @@ from onceward.errors import FailedPrecondition
 from onceward.stores.journal import NewRun
 from onceward.stores.keys import ancestor_keys, run_id_of
 from onceward_plugins.sql import memory
-from onceward_plugins.sql.database import upsert
+from onceward_plugins.sql.database import Birth, insert_runs
 from onceward_plugins.sql.rows import pack, target_name
-from onceward_plugins.sql.tables import journal, runs
-
-_inserts: dict[str, sa.Executable] = {}
+from onceward_plugins.sql.tables import runs
 
 
 def create_runs(connection: sa.Connection, new: Sequence[NewRun]) -> list[bool | Exception]:
     """Says of each run whether it was created. A busy session refuses only its own run."""
     refused: dict[str, Exception] = {}
-    created = _insert(connection, [(run, None) for run in new if not run.session])
+    plain = births([run for run in new if not run.session])
+    created = insert_runs(connection, plain) if plain else set()
     # One by one, so that each sees those before it; and by session, so that locks have an order.
     for run in sorted((run for run in new if run.session), key=lambda run: run.session or ""):
         assert run.session
@@ -39,24 +38,14 @@ def create_runs(connection: sa.Connection, new: Sequence[NewRun]) -> list[bool |
                 details={"run_id": run_id_of(busy[0])},
             )
         else:
-            created |= _insert(connection, [(run, position)])
+            created |= insert_runs(connection, births([run], position))
     return [refused.get(run.key) or run.key in created for run in new]
 
 
-def _insert(connection: sa.Connection, new: Sequence[tuple[NewRun, int | None]]) -> set[str]:
-    if not new:
-        return set()
-    if (dialect := connection.dialect.name) not in _inserts:
-        _inserts[dialect] = upsert(connection, runs).on_conflict_do_nothing().returning(runs.c.key)
-    rows = sorted((_row(run, position) for run, position in new), key=lambda row: row["key"])
-    created = set(connection.execute(_inserts[dialect], rows).scalars())
-    if first_commits := [
-        {"run_key": run.key, "last_sequence": run.events[-1].sequence, "events": pack(run.events)}
-        for run, _ in new
-        if run.key in created
-    ]:
-        connection.execute(journal.insert(), first_commits)
-    return created
+def births(new: Sequence[NewRun], position: int | None = None) -> list[Birth]:
+    """In the order of their keys, as every writer takes its locks."""
+    ordered = sorted(new, key=lambda run: run.key)
+    return [Birth(_row(run, position), pack(run.events)) for run in ordered]
 
 
 def _row(run: NewRun, position: int | None) -> dict[str, Any]:
@@ -79,5 +68,6 @@ def _row(run: NewRun, position: int | None) -> dict[str, Any]:
         "inbox_read": 0,
         "ready_at": None if run.holder else time.time(),
         "created_at": seconds_of(summary.create_time),
+        "finished_at": None,
         "summary": summary.SerializeToString(),
     }

@@ -6,11 +6,13 @@ PostgreSQL on the event loop, so a whole transaction costs one hop, not one per 
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
 import sqlalchemy as sa
+
+from onceward_plugins.sql.tables import journal, runs
 
 T = TypeVar("T")
 Work = Callable[[sa.Connection], T]
@@ -25,16 +27,28 @@ class Append(NamedTuple):
     last: int
     if_posted: int | None
     events: bytes
+    release: dict[str, Any] | None
+    """New values for the RELEASED columns of its run, if it lets the run go."""
 
+
+RELEASED = ("holder", "phase", "ready_at", "finished_at", "summary")
 
 # The fence check. `batch` holds one Append per run; a run whose conditions fail is left out.
-ADVANCE = """
-UPDATE runs SET sequence = batch.last FROM batch
-WHERE runs.key = batch.key AND runs.fence = batch.fence AND runs.sequence = batch.previous
+MAY_APPEND = """
+runs.key = batch.key AND runs.fence = batch.fence AND runs.sequence = batch.previous
   AND runs.posted = coalesce(batch.if_posted, runs.posted)
-RETURNING runs.key, runs.posted,
-  coalesce((SELECT revision FROM policies WHERE policies.tenant = runs.tenant), 0) AS revision
 """
+# What a holder learns from each of its commits.
+NEWS = """
+runs.key, runs.posted, coalesce((SELECT revision FROM policies WHERE tenant = runs.tenant), 0)
+"""
+
+
+class Birth(NamedTuple):
+    """A new row of `runs`, and the events of its first commit."""
+
+    run: dict[str, Any]
+    events: bytes
 
 
 class Database(ABC):
@@ -56,11 +70,15 @@ class Database(ABC):
 
     @abstractmethod
     def advance(self, connection: sa.Connection, batch: Sequence[Append]) -> Sequence[Any]:
-        """Runs ADVANCE and writes the journal rows of the runs that pass it, all at once."""
+        """Writes the commits that pass MAY_APPEND, and returns the NEWS of each."""
 
-    async def append(self, work: Work[T]) -> T:
-        """As `write`, for work whose only change is one call of `advance`."""
-        return await self.write(work)
+    async def append(self, batch: Sequence[Append]) -> Sequence[Any]:
+        """`advance`, as a transaction of its own."""
+        return await self.write(partial(self.advance, batch=batch))
+
+    async def create(self, births: Sequence[Birth]) -> set[str]:
+        """`insert_runs`, as a transaction of its own."""
+        return await self.write(partial(insert_runs, births=births))
 
     def unhurried(self) -> Self:
         """The same database, for work that no run waits on and that may take minutes."""
@@ -84,18 +102,6 @@ class Database(ABC):
         return await self.write(lambda connection: connection.execute(statement).rowcount)
 
 
-def in_transaction(connection: sa.Connection, begin: str, work: Work[T]) -> T:
-    connection.exec_driver_sql(begin)
-    try:
-        result = work(connection)
-        connection.exec_driver_sql("COMMIT")
-    except BaseException:
-        with suppress(sa.exc.SQLAlchemyError):  # The failure may have ended the transaction.
-            connection.exec_driver_sql("ROLLBACK")
-        raise
-    return result
-
-
 def upsert(connection: sa.Connection, table: sa.Table) -> Any:
     """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
     if connection.dialect.name == "sqlite":
@@ -105,6 +111,25 @@ def upsert(connection: sa.Connection, table: sa.Table) -> Any:
     from sqlalchemy.dialects import postgresql
 
     return postgresql.insert(table)
+
+
+_run_inserts: dict[str, sa.Executable] = {}
+
+
+def insert_runs(connection: sa.Connection, births: Sequence[Birth]) -> set[str]:
+    """Returns the keys of those whose key was not taken."""
+    if (dialect := connection.dialect.name) not in _run_inserts:
+        _run_inserts[dialect] = (
+            upsert(connection, runs).on_conflict_do_nothing().returning(runs.c.key)
+        )
+    created = set(connection.execute(_run_inserts[dialect], [run for run, _ in births]).scalars())
+    if first_commits := [
+        {"run_key": run["key"], "last_sequence": run["sequence"], "events": events}
+        for run, events in births
+        if run["key"] in created
+    ]:
+        connection.execute(journal.insert(), first_commits)
+    return created
 
 
 def put(connection: sa.Connection, table: sa.Table, row: dict[str, Any]) -> None:

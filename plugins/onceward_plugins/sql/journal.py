@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -12,7 +13,7 @@ from onceward.limits import MAX_PAGE_BYTES
 from onceward.stores.journal import Commit, Committed, Fenced, Hold, NewRun
 from onceward_plugins.sql import changes, draws, mail
 from onceward_plugins.sql.claims import SqlClaims
-from onceward_plugins.sql.creation import create_runs
+from onceward_plugins.sql.creation import births, create_runs
 from onceward_plugins.sql.database import Append, Database
 from onceward_plugins.sql.grouping import Grouper
 from onceward_plugins.sql.rows import lock_runs, pack, unpack
@@ -37,38 +38,32 @@ class SqlJournal(SqlClaims):
         return await self._creations.submit(run.key, run)
 
     async def _create_group(self, group: list[NewRun]) -> Sequence[bool | Exception]:
-        return await self._database.write(partial(create_runs, new=group))
+        if any(run.session for run in group):
+            return await self._database.write(partial(create_runs, new=group))
+        created = await self._database.create(births(group))
+        return [run.key in created for run in group]
 
     async def append(self, commit: Commit) -> Committed:
         return await self._commits.submit(commit.key, commit)
 
     async def _append_group(self, group: list[Commit]) -> Sequence[Committed | Exception]:
-        batch = [
-            Append(
-                c.key,
-                c.fence,
-                c.events[0].sequence - 1,
-                c.events[-1].sequence,
-                c.if_posted,
-                pack(c.events),
-            )
-            for c in group
-        ]
-        changing = {commit.key: commit.changes for commit in group if commit.changes}
+        database, batch = self._database, [_append_of(commit) for commit in group]
+        changing = {
+            c.key: c.changes for c in group if c.changes and not changes.only_release(c.changes)
+        }
 
-        def write(connection: sa.Connection) -> list[Committed | Exception]:
+        def write(connection: sa.Connection) -> Sequence[Any]:
             if recipients := [key for change in changing.values() for key, _ in change.mail]:
                 lock_runs(connection, [*recipients, *(row.key for row in batch)])
-            passed = {
-                key: Committed(True, posted, revision)
-                for key, posted, revision in self._database.advance(connection, batch)
-            }
-            changes.apply(
-                connection, {key: changing[key] for key in changing.keys() & passed.keys()}
-            )
-            return [passed.get(row.key) or _why_not(connection, row) for row in batch]
+            news = database.advance(connection, batch)
+            changes.apply(connection, {key: changing[key] for key, *_ in news if key in changing})
+            return news
 
-        return await (self._database.write(write) if changing else self._database.append(write))
+        news = await (database.write(write) if changing else database.append(batch))
+        passed = {key: Committed(True, posted, revision) for key, posted, revision in news}
+        return [
+            passed.get(row.key) or await database.read(partial(_why_not, row=row)) for row in batch
+        ]
 
     async def read(self, key: str, after: int = 0, limit: int | None = None) -> list[Event]:
         def rows(connection: sa.Connection) -> Sequence[bytes]:
@@ -100,6 +95,19 @@ class SqlJournal(SqlClaims):
         self, hold: Hold, budgets: Mapping[str, Budget], spend: Spend, *, enforce: bool
     ) -> str | None:
         return await self._database.write(lambda c: draws.draw(c, hold, budgets, spend, enforce))
+
+
+def _append_of(commit: Commit) -> Append:
+    events, release = commit.events, commit.changes and commit.changes.release
+    return Append(
+        key=commit.key,
+        fence=commit.fence,
+        previous=events[0].sequence - 1,
+        last=events[-1].sequence,
+        if_posted=commit.if_posted,
+        events=pack(events),
+        release=changes.released(release) if release else None,
+    )
 
 
 def _why_not(connection: sa.Connection, row: Append) -> Committed | Exception:

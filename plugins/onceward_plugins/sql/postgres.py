@@ -3,7 +3,9 @@
 import asyncio
 import copy
 from collections.abc import Sequence
-from typing import Any, Self
+from contextlib import suppress
+from functools import partial
+from typing import Any, NoReturn, Self
 from urllib.parse import unquote, urlsplit
 
 import asyncpg
@@ -12,21 +14,9 @@ from sqlalchemy.ext.asyncio import create_async_engine
 
 from onceward.errors import FailedPrecondition, InvalidArgument, OncewardError, Unavailable
 from onceward.secrets import protect
-from onceward_plugins.sql.database import ADVANCE, Append, Database, T, Work, in_transaction
+from onceward_plugins.sql import postgres_statements as statements
+from onceward_plugins.sql.database import Append, Birth, Database, T, Work
 
-_APPEND = f"""
-WITH given AS (
-  SELECT * FROM unnest($1::text[], $2::int8[], $3::int8[], $4::int8[], $5::int8[], $6::bytea[])
-    AS given (key, fence, previous, last, if_posted, events)),
-batch AS MATERIALIZED (
-  SELECT given.* FROM given,
-    LATERAL (SELECT FROM runs WHERE runs.key = given.key FOR UPDATE) AS locked),
-advanced AS ({ADVANCE}),
-written AS (
-  INSERT INTO journal (run_key, last_sequence, events)
-  SELECT given.key, last, events FROM given JOIN advanced ON advanced.key = given.key)
-SELECT * FROM advanced
-"""
 _SESSION = {
     "application_name": "onceward",
     "synchronous_commit": "on",
@@ -36,12 +26,21 @@ _SESSION = {
     "enable_seqscan": "off",
     "jit": "off",
 }
+# Given arrays, PostgreSQL would plan each commit anew, which takes longer than running it.
+_PLAN_ONCE = {"plan_cache_mode": "force_generic_plan"}
 TRANSACTION_SECONDS = 10.0
 """A connection may go silent, as in a failover, and all of an executor's commits wait on it."""
 _SCHEMA_LOCK = 0x6F6E6365
 # SQLSTATE classes: connection, read-only or timed-out transaction, deadlock, resources, locks,
 # shutdown, I/O.
 _PASSING = ("08", "25", "40", "53", "55", "57", "58")
+_FAILURES = (
+    sa.exc.SQLAlchemyError,
+    asyncpg.PostgresError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+    OSError,
+)
 _LASTING = ("28", "3D", "42501")
 
 
@@ -58,11 +57,14 @@ class Postgres(Database):
             protect(unquote(parts.password))
         self.name = parts.netloc.rpartition("@")[2] + parts.path
         self._seconds: float | None = TRANSACTION_SECONDS
+        self._connect = partial(
+            asyncpg.connect, dsn, timeout=5, command_timeout=300, server_settings=_SESSION
+        )
+        self._direct: list[asyncpg.Connection] = []
+        """Idle connections. There is at most one for each kind of group that is being written."""
         self._engine = create_async_engine(
             "postgresql+asyncpg://",
-            async_creator=lambda: asyncpg.connect(
-                dsn, timeout=5, command_timeout=300, server_settings=_SESSION
-            ),
+            async_creator=self._connect,
             isolation_level="AUTOCOMMIT",
             pool_reset_on_return=None,
             pool_size=8,
@@ -77,31 +79,55 @@ class Postgres(Database):
             try:
                 async with asyncio.timeout(self._seconds):
                     return await connection.run_sync(work)
-            except TimeoutError:
-                await self._engine.dispose(close=False)  # Its other connections may be silent too.
-                raise
             finally:
                 await connection.close()
-        except (
-            sa.exc.SQLAlchemyError,
-            asyncpg.PostgresError,
-            asyncpg.InterfaceError,
-            OSError,
-        ) as error:
-            if explained := self._explain(error):
-                raise explained from None
-            raise
+        except _FAILURES as error:
+            await self._fail(error)
 
     async def write(self, work: Work[T]) -> T:
-        return await self.read(lambda connection: in_transaction(connection, "BEGIN", work))
-
-    async def append(self, work: Work[T]) -> T:
-        return await self.read(work)  # One statement is its own transaction.
+        return await self.read(partial(_in_transaction, work=work))
 
     def advance(self, connection: sa.Connection, batch: Sequence[Append]) -> Sequence[Any]:
-        # Rows are locked in the order given, which is the order of their keys.
-        columns = tuple(map(list, zip(*sorted(batch), strict=True)))
-        return connection.exec_driver_sql(_APPEND, columns).all()
+        return connection.exec_driver_sql(
+            statements.APPEND, statements.append_arguments(batch)
+        ).all()
+
+    async def append(self, batch: Sequence[Append]) -> Sequence[Any]:
+        return await self._directly(statements.APPEND, statements.append_arguments(batch))
+
+    async def create(self, births: Sequence[Birth]) -> set[str]:
+        rows = await self._directly(statements.CREATE, statements.create_arguments(births))
+        return {key for (key,) in rows}
+
+    async def _directly(self, statement: str, arguments: Sequence[Any]) -> Sequence[Any]:
+        """One statement, which is its own transaction. SQLAlchemy would double what it costs."""
+        try:
+            connection = self._direct.pop() if self._direct else None
+            if connection is None or connection.is_closed():
+                connection = await self._connect(server_settings=_SESSION | _PLAN_ONCE)
+            try:
+                rows: Sequence[Any] = await connection.fetch(
+                    statement, *arguments, timeout=self._seconds
+                )
+            except BaseException:
+                connection.terminate()
+                raise
+        except _FAILURES as error:
+            await self._fail(error)
+        self._direct.append(connection)
+        return rows
+
+    async def _fail(self, error: Exception) -> NoReturn:
+        if isinstance(error, TimeoutError):  # Its other connections may be silent too.
+            await self._engine.dispose(close=False)
+            self._drop_direct()
+        if explained := self._explain(error):
+            raise explained from None
+        raise error
+
+    def _drop_direct(self) -> None:
+        while self._direct:
+            self._direct.pop().terminate()
 
     def unhurried(self) -> Self:
         other = copy.copy(self)
@@ -113,6 +139,7 @@ class Postgres(Database):
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_SCHEMA_LOCK)))
 
     async def close(self) -> None:
+        self._drop_direct()
         await self._engine.dispose()
 
     def _explain(self, error: Exception) -> OncewardError | None:
@@ -120,7 +147,10 @@ class Postgres(Database):
         state = getattr(cause, "sqlstate", None) or ""
         reason = str(cause).splitlines()[0] if str(cause) else "it did not answer in time"
         problem = f"Cannot use PostgreSQL at {self.name}: {reason}"
-        lost = isinstance(error, OSError | asyncpg.InterfaceError | sa.exc.TimeoutError)
+        lost = isinstance(
+            error,
+            OSError | asyncpg.InterfaceError | asyncpg.InternalClientError | sa.exc.TimeoutError,
+        )
         if lost or getattr(error, "connection_invalidated", False) or state.startswith(_PASSING):
             return Unavailable("store_unavailable", problem)
         if state.startswith(_LASTING):
@@ -128,3 +158,15 @@ class Postgres(Database):
         if state.startswith("22"):
             return InvalidArgument("invalid_request", f"A value cannot be stored: {reason}")
         return None
+
+
+def _in_transaction(connection: sa.Connection, work: Work[T]) -> T:
+    connection.exec_driver_sql("BEGIN")
+    try:
+        result = work(connection)
+        connection.exec_driver_sql("COMMIT")
+    except BaseException:
+        with suppress(sa.exc.SQLAlchemyError):  # The failure may have ended the transaction.
+            connection.exec_driver_sql("ROLLBACK")
+        raise
+    return result

@@ -4,19 +4,29 @@ import asyncio
 import sqlite3
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from weakref import WeakValueDictionary
 
+import orjson
 import sqlalchemy as sa
 
 from onceward.errors import FailedPrecondition, InvalidArgument, Unavailable
-from onceward_plugins.sql.database import ADVANCE, Append, Database, T, Work, in_transaction
+from onceward_plugins.sql.database import (
+    MAY_APPEND,
+    NEWS,
+    RELEASED,
+    Append,
+    Database,
+    T,
+    Work,
+)
 
+_RELEASE = f"UPDATE runs SET {', '.join(f'{name} = :{name}' for name in RELEASED)} WHERE key = :key"
 _BUSY_SECONDS = 10
 _PASSING = ("BUSY", "LOCKED", "FULL", "IOERR", "NOMEM", "PROTOCOL")
 _LASTING = ("CANTOPEN", "CORRUPT", "NOTADB", "READONLY", "PERM")
@@ -70,8 +80,9 @@ class Sqlite(Database):
 
     async def write(self, work: Work[T]) -> T:
         def transaction(connection: sa.Connection) -> T:
-            with self._turn_to_write:
-                return in_transaction(connection, "BEGIN IMMEDIATE", work)
+            with self._turn_to_write, _driver(connection) as committing:
+                committing.execute("BEGIN IMMEDIATE")
+                return work(connection)
 
         return await asyncio.get_running_loop().run_in_executor(
             self._writer, self._run, transaction
@@ -86,9 +97,10 @@ class Sqlite(Database):
             raise FailedPrecondition(
                 "store_unusable", f"Cannot open {self.name}: {error}"
             ) from None
-        except sa.exc.DBAPIError as error:
-            code = getattr(error.orig, "sqlite_errorname", "").removeprefix("SQLITE_")
-            problem = f"Cannot use the database {self.name}: {error.orig}."
+        except (sa.exc.DBAPIError, sqlite3.Error) as error:
+            cause = getattr(error, "orig", error)
+            code = getattr(cause, "sqlite_errorname", "").removeprefix("SQLITE_")
+            problem = f"Cannot use the database {self.name}: {cause}."
             if code.startswith(_PASSING):
                 raise Unavailable("store_unavailable", problem) from None
             if code.startswith(_LASTING):
@@ -96,19 +108,30 @@ class Sqlite(Database):
             raise
 
     def advance(self, connection: sa.Connection, batch: Sequence[Append]) -> Sequence[Any]:
-        # Multi-row statements, because each step of an executemany gives up the GIL and waits.
-        advanced = connection.exec_driver_sql(
-            f"WITH batch (key, fence, previous, last, if_posted) AS ({_values(len(batch), 5)}) "
-            + ADVANCE,
-            tuple(chain.from_iterable(row[:5] for row in batch)),
-        ).all()
-        if passed := {row[0] for row in advanced}:
-            rows = [(row.key, row.last, row.events) for row in batch if row.key in passed]
-            connection.exec_driver_sql(
-                f"INSERT INTO journal (run_key, last_sequence, events) {_values(len(rows), 3)}",
-                tuple(chain.from_iterable(rows)),
+        # Each row that a statement takes or gives by itself costs a hand-over of the GIL, so all
+        # go in at once and come out as one. The transaction is alone, so the check still holds.
+        driver = _driver(connection)
+        found = driver.execute(
+            f"WITH batch (key, fence, previous, if_posted) AS ({_values(len(batch), 4)}) "
+            f"SELECT json_group_array(json_array({NEWS})) FROM batch CROSS JOIN runs ON "
+            f"{MAY_APPEND}",
+            _flat((row.key, row.fence, row.previous, row.if_posted) for row in batch),
+        )
+        news: list[Any] = orjson.loads(found.fetchall()[0][0])
+        keys = {key for key, _, _ in news}
+        if passed := [row for row in batch if row.key in keys]:
+            driver.execute(
+                f"WITH batch (key, last) AS ({_values(len(passed), 2)}) "
+                "UPDATE runs SET sequence = batch.last FROM batch WHERE runs.key = batch.key",
+                _flat((row.key, row.last) for row in passed),
             )
-        return advanced
+            driver.execute(
+                f"INSERT INTO journal (run_key, last_sequence, events) {_values(len(passed), 3)}",
+                _flat((row.key, row.last, row.events) for row in passed),
+            )
+        if releases := [row.release | {"key": row.key} for row in passed if row.release]:
+            driver.executemany(_RELEASE, releases)
+        return news
 
     def lock_schema(self, connection: sa.Connection) -> None:
         """Every write transaction is already alone."""
@@ -126,6 +149,15 @@ class Sqlite(Database):
                 connection.close()
 
         await asyncio.to_thread(finish)
+
+
+def _driver(connection: sa.Connection) -> sqlite3.Connection:
+    """For what every commit runs, where SQLAlchemy would take longer than SQLite."""
+    return cast(sqlite3.Connection, connection.connection.driver_connection)
+
+
+def _flat(rows: Iterable[Sequence[Any]]) -> tuple[Any, ...]:
+    return tuple(chain.from_iterable(rows))
 
 
 def _values(rows: int, columns: int) -> str:
