@@ -64,6 +64,9 @@ class ChatRequest(BaseModel):
     n: Literal[1] | None = None
     tools: list[Any] | None = None
     response_format: dict[str, Any] | None = None
+    user: str | None = None
+    safety_identifier: str | None = None
+    """This and `user` grant nothing. They keep apart two people who have said the same things."""
 
     def check(self) -> None:
         """Refuses what, if it were ignored, would give an answer to another question."""
@@ -85,7 +88,8 @@ class ChatRequest(BaseModel):
 
     def digests(self, *scope: str) -> list[str]:
         """One for the conversation as it stood after each message."""
-        running, found = hashlib.sha256(compact_json([*scope, self.model])), []
+        whose = [*scope, self.model, self.user, self.safety_identifier]
+        running, found = hashlib.sha256(compact_json(whose)), []
         for message in self.messages:
             running.update(compact_json(message.model_dump()))
             found.append(running.hexdigest()[:24])

@@ -90,6 +90,15 @@ def test_the_next_message_answers_a_question(client):
         assert (answer.id, said(answer)) == (question.id, "It is cancelled.")
 
 
+def test_two_people_who_say_the_same_each_answer_their_own_question(client):
+    questions = {user: ask(client, "Cancel my order", user=user) for user in ("a", "b")}
+    for user, question in questions.items():
+        assert (
+            ask(client, "Cancel my order", said(question), "The kettle", user=user).id
+            == question.id
+        )
+
+
 def test_a_call_that_needs_approval_waits(client, caller):
     reply = ask(client, "Refund order A-1002.")
     assert "waits for a person to approve" in said(reply)
