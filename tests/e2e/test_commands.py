@@ -141,6 +141,12 @@ def test_the_same_commands_work_against_split_services(shop, postgres, redis_url
         (["runs", "list"], {"ONCEWARD_ADDRESS": "127.0.0.1:PORT"}, "Cannot reach 127.0.0.1"),
         (["runs", "list"], {"ONCEWARD_LEASE_TTL": "soon"}, "ONCEWARD_LEASE_TTL"),
         (["runs", "show", "nope"], {}, "no run 'nope'"),
+        (["runs", "show", "caf\udce9"], {}, "not valid UTF-8"),
+        (
+            ["run", "agnets.yaml", "5"],
+            {"ONCEWARD_ADDRESS": "127.0.0.1:PORT"},
+            "no file agnets.yaml",
+        ),
         (["serve", "--listen", "0.0.0.0:PORT"], {}, "without tokens"),
     ],
 )

@@ -57,6 +57,9 @@ def execute(
             print_json(on_error | {"error": to_json(error.to_proto())})
         say(f"error: {error.message}")
         code = BAD_USAGE if isinstance(error, InvalidArgument) else FAILED
+    except UnicodeEncodeError as error:
+        say(f"error: {error.object[:80]!a} is not valid UTF-8.")
+        code = BAD_USAGE
     except KeyboardInterrupt:
         code = INTERRUPTED
     sys.exit(code)

@@ -99,8 +99,12 @@ def run(
 
 def _default_agent(path: Path) -> str | None:
     """A server may have many agents where the spec at hand has one."""
-    if not (os.environ.get("ONCEWARD_ADDRESS") and path.is_file()):
+    if not os.environ.get("ONCEWARD_ADDRESS") or path == Path("-"):
         return None
+    if not path.is_file():
+        raise InvalidArgument(
+            "io", f"There is no file {path}. Give --agent, or - for the server's only agent."
+        )
     agents = read_file(path, Spec, Report(str(path))).agents
     return agents[0].id if len(agents) == 1 else None
 
