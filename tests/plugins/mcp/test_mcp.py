@@ -1,5 +1,6 @@
 import json
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -138,7 +139,9 @@ async def test_the_reference_filesystem_server_even_after_it_was_killed(tmp_path
         children = psutil.Process().children(recursive=True)
         tether, node = [child for child in children if str(tmp_path) in child.cmdline()]
         node.kill()
-        await eventually(lambda: not tether.is_running(), "the exit to be noticed")
+        await eventually(lambda: not tether.is_running(), "the tether to end too")
+        with suppress(OutcomeUnknown):  # This one may be sent before the exit has been noticed.
+            await call(tools["read_text_file"], {"path": note})
         assert (await call(tools["read_text_file"], {"path": note})).text == "héllo"
         with pytest.raises(ToolError, match="ENOENT"):
             await call(tools["read_text_file"], {"path": f"{note}.missing"})
