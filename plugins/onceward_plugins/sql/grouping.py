@@ -11,6 +11,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_GROUP = 256
+_PASSES = 3
+"""Of the event loop, in which runs that are a step from their own commit can join the group."""
 
 
 class Grouper(Generic[Item, Result]):
@@ -25,6 +27,7 @@ class Grouper(Generic[Item, Result]):
         self._write = write
         self._queue: deque[tuple[str, Item, asyncio.Future[Result]]] = deque()
         self._writer: asyncio.Task[None] | None = None
+        self._crowded = False
 
     def submit(self, key: str, item: Item) -> asyncio.Future[Result]:
         future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
@@ -35,10 +38,13 @@ class Grouper(Generic[Item, Result]):
 
     async def _drain(self) -> None:
         while self._queue:
+            for _ in range(_PASSES if self._crowded or len(self._queue) > 1 else 0):
+                await asyncio.sleep(0)
             group: dict[str, tuple[Item, asyncio.Future[Result]]] = {}
             while self._queue and len(group) < _MAX_GROUP and self._queue[0][0] not in group:
                 key, item, future = self._queue.popleft()
                 group[key] = item, future
+            self._crowded = len(group) > 1
             await self._settle(list(group.values()))
 
     async def _settle(self, group: list[tuple[Item, asyncio.Future[Result]]]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
+from google.protobuf.wrappers_pb2 import BytesValue
 
 from onceward.api.executor.v1.event_pb2 import Event, EventBatch
 from onceward.api.executor.v1.run_pb2 import RUN_STATUS_COMPLETED, Target
@@ -15,7 +16,9 @@ _AFTER_CHILD = chr(ord(CHILD) + 1)
 
 
 def pack(events: Sequence[Event]) -> bytes:
-    return EventBatch(events=events).SerializeToString()
+    """The bytes of an EventBatch, whose one field is numbered as BytesValue's, with no copy."""
+    fields = [BytesValue(value=event.SerializeToString()) for event in events]
+    return b"".join([field.SerializeToString() for field in fields])
 
 
 def unpack(rows: Iterable[bytes]) -> Sequence[Event]:

@@ -28,6 +28,11 @@ from onceward_plugins.sql.database import (
 
 _RELEASE = f"UPDATE runs SET {', '.join(f'{name} = :{name}' for name in RELEASED)} WHERE key = :key"
 _BUSY_SECONDS = 10
+# The same few pages change again and again, so a longer log means far fewer of them to copy.
+_PRAGMAS = """
+PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+PRAGMA wal_autocheckpoint = 4000; PRAGMA cache_size = -16000
+"""
 _PASSING = ("BUSY", "LOCKED", "FULL", "IOERR", "NOMEM", "PROTOCOL")
 _LASTING = ("CANTOPEN", "CORRUPT", "NOTADB", "READONLY", "PERM")
 # SQLite's own lock is polled, so a busy executor's commits could starve its heartbeat.
@@ -66,7 +71,7 @@ class Sqlite(Database):
         deadline = time.monotonic() + _BUSY_SECONDS
         while True:
             try:
-                connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL")
+                connection.executescript(_PRAGMAS)
                 return connection
             except sqlite3.Error as error:
                 # Switching a new file to WAL ignores the busy time-out.
@@ -110,6 +115,7 @@ class Sqlite(Database):
     def advance(self, connection: sa.Connection, batch: Sequence[Append]) -> Sequence[Any]:
         # Each row that a statement takes or gives by itself costs a hand-over of the GIL, so all
         # go in at once and come out as one. The transaction is alone, so the check still holds.
+        # Any error rolls it back, so OR FAIL spares each statement an undo file of its own.
         driver = _driver(connection)
         found = driver.execute(
             f"WITH batch (key, fence, previous, if_posted) AS ({_values(len(batch), 4)}) "
@@ -122,11 +128,13 @@ class Sqlite(Database):
         if passed := [row for row in batch if row.key in keys]:
             driver.execute(
                 f"WITH batch (key, last) AS ({_values(len(passed), 2)}) "
-                "UPDATE runs SET sequence = batch.last FROM batch WHERE runs.key = batch.key",
+                "UPDATE OR FAIL runs SET sequence = batch.last FROM batch "
+                "WHERE runs.key = batch.key",
                 _flat((row.key, row.last) for row in passed),
             )
             driver.execute(
-                f"INSERT INTO journal (run_key, last_sequence, events) {_values(len(passed), 3)}",
+                "INSERT OR FAIL INTO journal (run_key, last_sequence, events) "
+                + _values(len(passed), 3),
                 _flat((row.key, row.last, row.events) for row in passed),
             )
         if releases := [row.release | {"key": row.key} for row in passed if row.release]:
