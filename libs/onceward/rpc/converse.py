@@ -37,6 +37,7 @@ class _Call(NamedTuple):
 class Stream:
     def __init__(self, transport: Transport) -> None:
         self.greeted = False
+        self.replica = ""
         self.usable = True
         """False once it is broken, or its server is draining."""
         self._retired = False
@@ -104,6 +105,7 @@ class Stream:
                     if response.draining:
                         self._refuse_more(cause)
                     elif not self.greeted:
+                        self.replica = response.replica
                         self._changed.set()
                     self.greeted = True
         except OncewardError as error:

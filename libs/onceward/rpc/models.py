@@ -41,8 +41,10 @@ class _Channel:
         if len(usable) < STREAMS and all(stream.greeted for stream in usable):
             self.streams.append(Stream(self.transport))
             return self.streams[-1]
+        # A second stream to the same replica would only halve the batches.
+        apart = list({stream.replica: stream for stream in usable}.values())
         self._turn += 1
-        return usable[self._turn % len(usable)]
+        return apart[self._turn % len(apart)]
 
     async def retire(self) -> None:
         try:

@@ -20,6 +20,7 @@ from onceward.api.provider.v1.service_pb2 import (
 from onceward.drivers import Conversation
 from onceward.errors import InvalidArgument, ModelError
 from onceward.eventloop import stop
+from onceward.ids import uuid7
 from onceward_services.provider.calling import ResilientConversation
 from onceward_services.provider.catalog import Catalog
 from onceward_services.provider.embedding import embed
@@ -37,6 +38,7 @@ class ProviderCore:
         self._observed = observed
         self._catalog = catalog
         self._draining = draining
+        self._replica = uuid7()
         # By the setup's bytes. A failure is not kept, so a key that is set later is found.
         self._routes = lru_cache(maxsize=256)(self._find_routes)
         self._info = lru_cache(maxsize=256)(lambda setup: info_of(self._routes(setup)))
@@ -89,7 +91,7 @@ class ProviderCore:
         for task in (listening, watching):
             task.add_done_callback(lambda _: outbox.changed.set())
         try:
-            yield ConverseResponse(draining=self._draining.is_set())
+            yield ConverseResponse(draining=self._draining.is_set(), replica=self._replica)
             while not listening.done() or (not listening.exception() and exchange.busy):
                 await outbox.changed.wait()
                 yield ConverseResponse(progress=outbox.take(), draining=self._draining.is_set())

@@ -207,8 +207,11 @@ class ConverseResponse(_message.Message):
 
     PROGRESS_FIELD_NUMBER: _builtins.int
     DRAINING_FIELD_NUMBER: _builtins.int
+    REPLICA_FIELD_NUMBER: _builtins.int
     draining: _builtins.bool
     """The server is shutting down. It finishes the calls under way; send new ones on a new stream."""
+    replica: _builtins.str
+    """In the first response: a name that no other server has. Calls batch best on one stream to each."""
     @_builtins.property
     def progress(self) -> _containers.RepeatedCompositeFieldContainer[Global___Progress]:
         """In order within each conversation."""
@@ -218,10 +221,11 @@ class ConverseResponse(_message.Message):
         *,
         progress: _abc.Iterable[Global___Progress] | None = ...,
         draining: _builtins.bool | None = ...,
+        replica: _builtins.str | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["draining", b"draining", "progress", b"progress"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["draining", b"draining", "progress", b"progress", "replica", b"replica"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
