@@ -57,7 +57,8 @@ def copy_run(connection, run_id, count):
 
     connection.execute(runs.insert(), copies := [*map(copy, range(count))])
     for commit in map(sa.Row._asdict, commits[:1]):  # Lists never read the rest of a journal.
-        connection.execute(journal.insert(), [commit | {"run_key": c["key"]} for c in copies])
+        places = [{"run_created_at": c["created_at"], "run_key": c["key"]} for c in copies]
+        connection.execute(journal.insert(), [commit | place for place in places])
 
 
 async def store_copies(url, run_id, count):

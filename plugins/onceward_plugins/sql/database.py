@@ -124,7 +124,12 @@ def insert_runs(connection: sa.Connection, births: Sequence[Birth]) -> set[str]:
         )
     created = set(connection.execute(_run_inserts[dialect], [run for run, _ in births]).scalars())
     if first_commits := [
-        {"run_key": run["key"], "last_sequence": run["sequence"], "events": events}
+        {
+            "run_created_at": run["created_at"],
+            "run_key": run["key"],
+            "last_sequence": run["sequence"],
+            "events": events,
+        }
         for run, events in births
         if run["key"] in created
     ]:

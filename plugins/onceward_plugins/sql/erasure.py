@@ -16,7 +16,7 @@ from onceward_plugins.sql.database import Database
 from onceward_plugins.sql.learning_erasure import forget_learning, ledger_by_run
 from onceward_plugins.sql.learning_tables import ledger
 from onceward_plugins.sql.rows import below, unfinished
-from onceward_plugins.sql.tables import runs, sessions, state, turns
+from onceward_plugins.sql.tables import journal, runs, sessions, state, turns
 
 Condition = sa.ColumnElement[bool]
 
@@ -119,19 +119,28 @@ def _delete_trees(
 ) -> None:
     def delete(column: Any, values: Sequence[Any], *more: Condition) -> None:
         for start in range(0, len(values), _MAX_PARAMETERS):
-            some = column.in_(values[start : start + _MAX_PARAMETERS])
+            some = _among(column, values[start : start + _MAX_PARAMETERS])
             removed.rows += connection.execute(column.table.delete().where(some, *more)).rowcount
 
     root = runs.alias("root")
     descendants = sa.select(runs.c.key).join(root, below(runs.c.key, root.c.key))
     found = [*keys, *connection.scalars(descendants.where(root.c.key.in_(keys)))]
     removed.runs += len(found)
-    for column in [runs.c.key, *ownership.run_columns()]:
+    # The journal is found through its runs. They go next, so that no mail arrives after the rest.
+    others = [column for column in ownership.run_columns() if column.table is not journal]
+    for column in [journal.c.run_key, runs.c.key, *others]:
         delete(column, found)
     for table in ownership.named_run_tables():
         delete(table.c.run_id, [*map(run_id_of, found)], table.c.tenant == tenant)
     numbers = [number for key in keys for number in entries.get(run_id_of(key), ())]
     delete(ledger.c.number, numbers, ledger.c.tenant == tenant)
+
+
+def _among(column: sa.Column[Any], values: Sequence[Any]) -> Condition:
+    if column is not journal.c.run_key:
+        return column.in_(values)
+    places = sa.select(runs.c.created_at, runs.c.key).where(runs.c.key.in_(values))
+    return sa.tuple_(journal.c.run_created_at, column).in_(places)  # As its index begins.
 
 
 def _delete_idle_sessions(

@@ -19,10 +19,14 @@ from onceward_plugins.sql.grouping import Grouper
 from onceward_plugins.sql.rows import lock_runs, pack, unpack
 from onceward_plugins.sql.tables import inbox, journal, runs
 
+_KEY = sa.bindparam("key", type_=sa.Text)
 _READ = (
     sa.select(journal.c.events)
     .where(
-        journal.c.run_key == sa.bindparam("key"), journal.c.last_sequence > sa.bindparam("after")
+        journal.c.run_created_at
+        == sa.select(runs.c.created_at).where(runs.c.key == _KEY).scalar_subquery(),
+        journal.c.run_key == _KEY,
+        journal.c.last_sequence > sa.bindparam("after"),
     )
     .order_by(journal.c.last_sequence)
 )

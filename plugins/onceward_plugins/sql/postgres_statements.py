@@ -35,14 +35,14 @@ WITH given AS ({_given(_COMMIT | {name: _RUN[name] for name in RELEASED})}),
 batch AS MATERIALIZED (
   SELECT given.* FROM given,
     LATERAL (SELECT FROM runs WHERE runs.key = given.key FOR UPDATE) AS locked),
-advanced AS (
+advanced (key, posted, revision, created_at) AS (
   UPDATE runs SET sequence = batch.last, {_IF_RELEASED} FROM batch
   WHERE runs.key = ANY($1) AND {MAY_APPEND}
-  RETURNING {NEWS}),
+  RETURNING {NEWS}, runs.created_at),
 written AS (
-  INSERT INTO journal (run_key, last_sequence, events)
-  SELECT given.key, last, events FROM given JOIN advanced ON advanced.key = given.key)
-SELECT * FROM advanced
+  INSERT INTO journal (run_created_at, run_key, last_sequence, events)
+  SELECT created_at, key, last, events FROM given JOIN advanced USING (key))
+SELECT key, posted, revision FROM advanced
 """
 CREATE = f"""
 WITH given AS ({_given(_RUN | {"events": bytes})}),
@@ -50,8 +50,8 @@ created AS (
   INSERT INTO runs ({", ".join(_RUN)}) SELECT {", ".join(_RUN)} FROM given
   ON CONFLICT DO NOTHING RETURNING key),
 written AS (
-  INSERT INTO journal (run_key, last_sequence, events)
-  SELECT given.key, sequence, events FROM given JOIN created ON created.key = given.key)
+  INSERT INTO journal (run_created_at, run_key, last_sequence, events)
+  SELECT created_at, key, sequence, events FROM given JOIN created USING (key))
 SELECT key FROM created
 """
 

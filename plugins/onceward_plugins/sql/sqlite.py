@@ -133,8 +133,9 @@ class Sqlite(Database):
                 _flat((row.key, row.last) for row in passed),
             )
             driver.execute(
-                "INSERT OR FAIL INTO journal (run_key, last_sequence, events) "
-                + _values(len(passed), 3),
+                f"WITH batch (key, last, events) AS ({_values(len(passed), 3)}) "
+                "INSERT OR FAIL INTO journal (run_created_at, run_key, last_sequence, events) "
+                "SELECT created_at, key, last, events FROM batch CROSS JOIN runs USING (key)",
                 _flat((row.key, row.last, row.events) for row in passed),
             )
         if releases := [row.release | {"key": row.key} for row in passed if row.release]:

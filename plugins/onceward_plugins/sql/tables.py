@@ -63,6 +63,8 @@ runs = sa.Table(
 journal = sa.Table(
     "journal",
     metadata,
+    # First, so that runs at work append to the same few pages of the index, whatever their ids.
+    column("run_created_at", sa.Double, key=True),
     column("run_key", Key, key=True),
     column("last_sequence", sa.BigInteger, key=True),
     column("events", sa.LargeBinary),

@@ -43,10 +43,11 @@ def upgrade() -> None:
     op.create_index("runs_ready", "runs", ["ready_at"], **_where("ready_at IS NOT NULL"))
     op.create_table(
         "journal",
+        sa.Column("run_created_at", sa.Double, nullable=False),
         sa.Column("run_key", Key, nullable=False),
         sa.Column("last_sequence", sa.BigInteger, nullable=False),
         sa.Column("events", sa.LargeBinary, nullable=False),
-        sa.PrimaryKeyConstraint("run_key", "last_sequence"),
+        sa.PrimaryKeyConstraint("run_created_at", "run_key", "last_sequence"),
     )
     op.create_table(
         "inbox",
