@@ -11,11 +11,12 @@ def user_message(text: str, media: Iterable[Media] = ()) -> Message:
 
 
 def text_of(message: Message) -> str:
-    return "".join([part.text for part in message.parts])
+    # A slice is quicker to go through than the field, whose iterator ends by raising.
+    return "".join([part.text for part in message.parts[:]])
 
 
 def calls_of(message: Message) -> list[ToolCall]:
-    return [part.tool_call for part in message.parts if part.HasField("tool_call")]
+    return [part.tool_call for part in message.parts[:] if part.HasField("tool_call")]
 
 
 def clip(text: str, max_bytes: int) -> str:

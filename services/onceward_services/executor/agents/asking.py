@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 
 from onceward.api.common.v1.error_pb2 import Error
-from onceward.api.executor.v1.event_pb2 import Event, HistoryCompacted, ModelFailed, ModelReplied
+from onceward.api.executor.v1.event_pb2 import Event, HistoryCompacted, ModelFailed
 from onceward.api.provider.v1 import completion_pb2
 from onceward.api.provider.v1.completion_pb2 import Completion
 from onceward.api.provider.v1.message_pb2 import SPEAKER_ASSISTANT, Message
@@ -79,8 +79,12 @@ class ModelCall(Work):
                 compacted = HistoryCompacted(first_kept=self._first_kept, summary=completion)
                 run.record(Event(history_compacted=compacted))
             else:
-                turn = self._request.model_requested.turn
-                run.record(Event(model_replied=ModelReplied(turn=turn, completion=completion)))
+                # Filled in place, since a constructor encodes and parses each message it is given.
+                event = Event()
+                replied = event.model_replied
+                replied.turn = self._request.model_requested.turn
+                replied.completion.CopyFrom(completion)
+                run.record(event)
 
     def _fail(self, error: Error, *, retry: bool = False, partial_text: str = "") -> None:
         failed = ModelFailed(

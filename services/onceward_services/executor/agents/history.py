@@ -6,7 +6,7 @@ from onceward.api.executor.v1 import event_pb2 as events
 from onceward.api.executor.v1.call_pb2 import CALL_STATUS_SUCCEEDED, Receipt
 from onceward.api.executor.v1.event_pb2 import Event
 from onceward.api.executor.v1.memory_pb2 import Entry
-from onceward.api.provider.v1.completion_pb2 import Completion
+from onceward.api.provider.v1.completion_pb2 import Usage
 from onceward.api.provider.v1.message_pb2 import (
     SPEAKER_ASSISTANT,
     SPEAKER_TOOL,
@@ -102,17 +102,19 @@ class History:
         self.seal()
 
     def on_model_replied(self, replied: events.ModelReplied, _: Event) -> None:
-        self._append(Entry(message=replied.completion.message))
-        self._measure(replied.completion)
-        for position, call in enumerate(calls_of(replied.completion.message)):
+        completion = replied.completion
+        message = completion.message
+        self._append(Entry(message=message))
+        self._measure(completion.usage)
+        for position, call in enumerate(calls_of(message)):
             self._results[f"{replied.turn}.{position}"] = (
                 ToolResult(call_id=call.id, name=call.name),
                 [],
             )
 
-    def _measure(self, completion: Completion) -> None:
-        if completion.usage.input_tokens:
-            self._measured = completion.usage.input_tokens + completion.usage.output_tokens
+    def _measure(self, usage: Usage) -> None:
+        if usage.input_tokens:
+            self._measured = usage.input_tokens + usage.output_tokens
             self._unmeasured = 0
 
     def on_model_failed(self, failed: events.ModelFailed, _: Event) -> None:
@@ -159,9 +161,11 @@ class History:
         """Adds the results of the last reply's calls as one message. All of them must have one."""
         if not self._results:
             return
-        entry, had_pages = Entry(message=Message(speaker=SPEAKER_TOOL)), self.has_pages
+        entry, had_pages = Entry(), self.has_pages
+        message = entry.message
+        message.speaker = SPEAKER_TOOL
         for shown, receipts in self._results.values():
-            entry.message.parts.add(tool_result=shown)
+            message.parts.add().tool_result.CopyFrom(shown)
             if receipts:
                 entry.receipts.extend(receipts)
         self._results = {}

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from onceward.api.common.v1.error_pb2 import Error
 from onceward.api.executor.v1 import event_pb2 as events
-from onceward.api.executor.v1.budget_pb2 import Budget, Spend
-from onceward.api.executor.v1.event_pb2 import Event, ModelRequested
+from onceward.api.executor.v1.budget_pb2 import Budget
+from onceward.api.executor.v1.event_pb2 import Event
 from onceward.api.provider.v1.completion_pb2 import ModelInfo, ModelSetup
 from onceward.api.provider.v1.message_pb2 import Message
 from onceward.budgets import tightest
@@ -171,16 +171,14 @@ class Model:
         assert self._setup
         info, run = self._setup.info, self._run
         output_tokens = info.max_output_tokens or _ASSUMED_OUTPUT_CAP
-        reserved = Spend(
-            tokens=input_tokens + output_tokens,
-            steps=1,
-            cost_usd=input_tokens * info.input_token_usd + output_tokens * info.output_token_usd,
-        )
-        await budget.reserve(run, limits, reserved)
-        requested = ModelRequested(
-            turn=run.state.turns + 1, reserved=reserved, compacting=compacting
-        )
-        run.record(Event(model_requested=requested))
+        event = Event()
+        requested = event.model_requested
+        requested.turn, requested.compacting = run.state.turns + 1, compacting
+        spend = requested.reserved
+        spend.tokens, spend.steps = input_tokens + output_tokens, 1
+        spend.cost_usd = input_tokens * info.input_token_usd + output_tokens * info.output_token_usd
+        await budget.reserve(run, limits, spend)
+        run.record(event)
 
     def _call(
         self, setup: ModelSetup, messages: Sequence[Message], first_kept: int | None = None

@@ -107,8 +107,9 @@ class AgentProgram(Program):
     async def _run_calls(self) -> bool:
         """Returns whether every call of the turn has its result."""
         run, state = self.run, self.run.state
-        await self._show_results()
-        await Gate(run, self, lambda: self.budget).advance()
+        if state.open_calls:
+            await self._show_results()
+            await Gate(run, self, lambda: self.budget).advance()
         if state.open_calls or run.ending:
             return False
         await self._show_results()

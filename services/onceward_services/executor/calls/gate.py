@@ -13,7 +13,7 @@ from typing import Any
 from onceward.api.executor.v1 import call_pb2, waiting_pb2
 from onceward.api.executor.v1.budget_pb2 import Budget, Spend
 from onceward.api.executor.v1.call_pb2 import Call
-from onceward.api.executor.v1.event_pb2 import CallDispatched, CallResolved, Event
+from onceward.api.executor.v1.event_pb2 import CallResolved, Event
 from onceward.api.executor.v1.run_pb2 import Target
 from onceward.api.executor.v1.waiting_pb2 import WaitingItem
 from onceward.clock import seconds_of, timestamp
@@ -72,7 +72,7 @@ class Gate:
             run.state.waiting and run.state.item_at(call.slot)
         ):
             return
-        if seconds_of(call.resume_time) > time.time():
+        if call.HasField("resume_time") and seconds_of(call.resume_time) > time.time():
             return
         if call.status == call_pb2.CALL_STATUS_DISPATCHING and results.may_have_acted(call):
             # Committed for sending, and not by us: whoever held the run may have sent it.
@@ -145,12 +145,13 @@ class Gate:
     def _dispatch(
         self, call: Call, effect: call_pb2.Effect.ValueType, digest: str, settles_at: float = 0
     ) -> None:
-        dispatched = CallDispatched(
-            slot=call.slot, attempt=call.attempts + 1, effect=effect, digest=digest
-        )
+        event = Event()
+        dispatched = event.call_dispatched
+        dispatched.slot, dispatched.attempt = call.slot, call.attempts + 1
+        dispatched.effect, dispatched.digest = effect, digest
         if settles_at and effect != call_pb2.EFFECT_READ:
             dispatched.settle_time.CopyFrom(timestamp(settles_at))
-        self._run.record(Event(call_dispatched=dispatched))
+        self._run.record(event)
 
     async def _delegate(
         self, call: Call, use: ToolUse, arguments: dict[str, Any], digest: str

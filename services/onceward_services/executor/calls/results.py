@@ -53,7 +53,9 @@ def _cut(result: CallResult, size: int) -> None:
 def finish(run: HeldRun, finished: CallFinished) -> None:
     if run.state.waiting and (item := run.state.item_at(finished.slot)):
         waiting.withdraw(run, item)
-    run.record(Event(call_finished=finished))
+    event = Event()
+    event.call_finished.CopyFrom(finished)
+    run.record(event)
     if finished.result.writes:
         sessions.persist(run, finished.result.writes)
 

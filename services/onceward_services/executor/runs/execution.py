@@ -207,8 +207,9 @@ class Execution:
         )
 
     def _wall_deadline(self) -> float:
-        if not (self.program and (limit := seconds_of(self.program.budget.max_wall_time))):
+        if not (self.program and (budget := self.program.budget).HasField("max_wall_time")):
             return inf
+        limit = seconds_of(budget.max_wall_time) or inf
         now = time.time()
         return now + limit - self.run.state.account.wall_time(now)
 

@@ -79,9 +79,11 @@ class HeldRun:
 
     def follow(self, followers: Sequence[object], journal: Sequence[Event] = ()) -> None:
         """Has these folds see the journal so far, and each event from now on."""
-        self._followers, self._rules = followers, rules_of(*map(type, followers))
+        rules = rules_of(*map(type, followers))
         for event in journal:
-            fold(self._rules, followers, event)
+            fold(rules, followers, event)
+        self._folds = self.state, self.state.account, *followers
+        self._rules = rules_of(*map(type, self._folds))
 
     def record(self, event: Event) -> None:
         self._stamp(event)
@@ -89,12 +91,13 @@ class HeldRun:
         self.staged.append(event)
 
     def apply(self, event: Event) -> None:
-        self.state.apply(event)
-        fold(self._rules, self._followers, event)
+        fold(self._rules, self._folds, event)
+        self.state.last = event
 
     def _stamp(self, event: Event) -> None:
         event.sequence = self.state.last.sequence + 1
-        event.time.seconds, event.time.nanos = divmod(time.time_ns(), 1_000_000_000)
+        stamp = event.time
+        stamp.seconds, stamp.nanos = divmod(time.time_ns(), 1_000_000_000)
 
     def end(self, outcome: Outcome) -> None:
         """Decides how the run ends. It starts nothing more, and ends once nothing is under way."""
