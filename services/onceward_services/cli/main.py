@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from importlib import import_module
 from typing import Any
@@ -56,6 +57,8 @@ def usage() -> str:
 def main() -> None:
     name, *arguments = sys.argv[1:] or ["--help"]
     if name in COMMANDS:
+        # gRPC would restart its threads in a tool's forked child, which they often crash.
+        os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
         atexit.register(gc.freeze)  # Spares the last collection, of everything that was imported.
         with collecting_rarely():
             load(name)(arguments, prog_name=f"onceward {name}")
