@@ -19,7 +19,7 @@ from onceward.paging import page_size, page_token, read_page_token
 from onceward.stores.keys import run_key
 from onceward_plugins.sql.database import Database
 from onceward_plugins.sql.mail import item_key, read_item
-from onceward_plugins.sql.rows import at_or_below, below, target_name
+from onceward_plugins.sql.rows import at_or_below, below, target_name, undecided
 from onceward_plugins.sql.tables import NOT_COMPLETED, runs, waiting
 
 _open = waiting.c.decision.is_(None)
@@ -30,8 +30,8 @@ _at_work = _descendant.c.phase <= sa.literal_column(str(RUN_STATUS_RUNNING))
 _STATUS = sa.case(
     (runs.c.phase != RUN_STATUS_SUSPENDED, runs.c.phase),
     (sa.exists().where(below(_descendant.c.key, runs.c.key), _at_work), RUN_STATUS_RUNNING),
-    (sa.exists().where(waiting.c.run_key == runs.c.key, _open), RUN_STATUS_SUSPENDED),
-    (sa.exists().where(below(waiting.c.run_key, runs.c.key), _open), RUN_STATUS_SUSPENDED),
+    (sa.exists().where(waiting.c.run_key == runs.c.key, undecided), RUN_STATUS_SUSPENDED),
+    (sa.exists().where(below(waiting.c.run_key, runs.c.key), undecided), RUN_STATUS_SUSPENDED),
     else_=RUN_STATUS_QUEUED,
 ).label("status")
 _SUMMARIES = sa.select(
@@ -100,7 +100,7 @@ class SqlRunIndex:
         if request.run_id:
             # The key holds the tenant. Naming it again would tempt the planner to the wrong index.
             query = query.where(
-                at_or_below(waiting.c.run_key, run_key(tenant, request.run_id)), _open
+                at_or_below(waiting.c.run_key, run_key(tenant, request.run_id)), undecided
             )
         else:
             query = query.where(waiting.c.tenant == tenant, _open)
