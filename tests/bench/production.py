@@ -73,8 +73,13 @@ async def cost():
         print(f"{name}: {statistics.median(samples) * 1e6:.0f} µs of CPU a turn")
 
 
-async def overload(seconds=20):
-    """The server can finish 20 runs a second, and is offered 200."""
+async def overload():
+    for rate in (200, 1000, 2000):
+        await offer_too_much(rate)
+
+
+async def offer_too_much(rate, seconds=20):
+    """The server can finish 20 runs a second."""
     Path("slow.yaml").write_text(json.dumps(spec([{"text": "Done.", "delay": 1}])))
     with Shell(".", ONCEWARD_MAX_RUNNING="20", ONCEWARD_MAX_QUEUED="40") as shell:
         server = shell.serve(
@@ -94,14 +99,14 @@ async def overload(seconds=20):
             async with asyncio.TaskGroup() as offers:
                 for tick in range(seconds * 100):
                     await asyncio.sleep(began + tick / 100 - time.perf_counter())
-                    for _ in range(2):
+                    for _ in range(rate // 100):
                         offers.create_task(offer())
                     if tick % 400 == 399:
                         memory.append(process.memory_info().rss >> 20)
             took = time.perf_counter() - began
             ended = Counter([status(await client.wait(run_id)) for run_id in accepted])
     centiles = statistics.quantiles(refusals, n=100)
-    print(f"in {took:.1f} s: {len(accepted)} accepted, {dict(ended)}; {len(refusals)} refused")
+    print(f"{rate} a second for {took:.1f} s: accepted {dict(ended)}; {len(refusals)} refused")
     print(f"a refusal takes {centiles[49] * 1e3:.1f} ms, and {centiles[98] * 1e3:.1f} ms at p99")
     print(f"the server's memory every 4 s, in MiB: {memory}")
 
