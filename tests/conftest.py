@@ -7,9 +7,6 @@ from onceward_plugins.sql import open_store
 from tests.support.processes import SHARED, Shell, clean_environment
 from tests.support.servers import Missing, Postgres, Redis
 
-# As the command does. Starting PostgreSQL as another user forks this process.
-os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
-
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=100, database=None
 )

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 
+from onceward import AsyncClient
 from tests.support.processes import ROOT, Shell
 from tests.support.servers import Postgres, Redis, free_port, query
 from tests.support.waiting import wait_for
@@ -34,6 +35,12 @@ def temporal_binary():
     return shutil.which(
         "temporal", path=f"{ROOT}/.tools/temporal/bin{os.pathsep}{os.environ['PATH']}"
     )
+
+
+def client_of(shell):
+    """For the services that `Stage.split` started."""
+    environment = shell.environment
+    return AsyncClient(address=environment["ONCEWARD_ADDRESS"], token=environment["ONCEWARD_TOKEN"])
 
 
 class Stage(ExitStack):

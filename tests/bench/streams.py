@@ -10,9 +10,9 @@ import statistics
 import sys
 import time
 
-from onceward import AsyncClient, eventloop
+from onceward import eventloop
 from tests.bench.meters import resident_mb
-from tests.bench.stage import SPEC, Stage
+from tests.bench.stage import SPEC, Stage, client_of
 
 WORDS, SECONDS = 100, 5
 
@@ -28,9 +28,8 @@ async def watched(client):
     return {"began": began, "ended": time.monotonic(), "claims": claims, "deltas": deltas}
 
 
-async def measure(environment, executor, count):
-    options = {"address": environment["ONCEWARD_ADDRESS"], "token": environment["ONCEWARD_TOKEN"]}
-    async with AsyncClient(**options) as client:
+async def measure(shell, executor, count):
+    async with client_of(shell) as client:
         runs = asyncio.gather(*(watched(client) for _ in range(count)))
         peak = 0
         while not runs.done():
@@ -44,7 +43,7 @@ def main(count=2000):
     with Stage() as stage, stage.shell("postgres") as shell:
         executor = stage.split(shell)
         assert shell.serve(SPEC, "--only", "executor").address
-        runs, peak = eventloop.run(measure(shell.environment, executor, int(count)))
+        runs, peak = eventloop.run(measure(shell, executor, int(count)))
     took = sorted(run["ended"] - run["began"] for run in runs)
     together = max(run["began"] for run in runs) < min(run["ended"] for run in runs)
     print(

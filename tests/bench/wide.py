@@ -10,9 +10,8 @@ import sys
 import time
 from contextlib import aclosing
 
-from onceward import AsyncClient, eventloop
-from tests.bench.meters import resident_mb
-from tests.bench.stage import SPEC, Stage
+from onceward import eventloop
+from tests.bench.stage import SPEC, Stage, client_of
 
 EVENTS_PER_RUN = 45
 REQUESTS = {
@@ -53,24 +52,19 @@ async def fill(client, events):
     await asyncio.gather(*(worker() for _ in range(50)))
 
 
-async def with_a_stalled_watcher(client, executor):
-    before = resident_mb(executor.popen.pid)
+async def with_a_stalled_watcher(client):
     unwatched = await seconds(client.run("turns=1000"))
     await client.start("turns=1000", run_id="stalled")
     async with aclosing(client.watch("stalled")) as steps:
         await anext(steps)
         watched = await seconds(client.wait("stalled"))
-        grown = resident_mb(executor.popen.pid) - before
         rest = [step.event.sequence async for step in steps if step.HasField("event")]
     assert rest == list(range(2, 4006))
     print(f"\n1,000 turns take {unwatched:.1f} s, and {watched:.1f} s with a stalled watcher.")
-    print(f"The executor grew by {grown:.0f} MB over both.")
 
 
-async def measure(shell, executor, events):
-    environment = shell.environment
-    options = {"address": environment["ONCEWARD_ADDRESS"], "token": environment["ONCEWARD_TOKEN"]}
-    async with AsyncClient(**options) as client:
+async def measure(shell, events):
+    async with client_of(shell) as client:
         await fill(client, events)
         print("| Request or command | Median of 5, ms |\n|---|---|")
         for name, request in REQUESTS.items():
@@ -80,7 +74,7 @@ async def measure(shell, executor, events):
             times = [await seconds(asyncio.to_thread(succeed, shell, command)) for _ in range(5)]
             name = " ".join("SPEC" if word is SPEC else word for word in command)
             print(f"| `onceward {name}` | {statistics.median(times) * 1e3:.0f} |", flush=True)
-        await with_a_stalled_watcher(client, executor)
+        await with_a_stalled_watcher(client)
 
 
 def succeed(shell, command):
@@ -90,7 +84,8 @@ def succeed(shell, command):
 
 def main(events=1_000_000):
     with Stage() as stage, stage.shell("postgres") as shell:
-        eventloop.run(measure(shell, stage.split(shell), int(events)))
+        stage.split(shell)
+        eventloop.run(measure(shell, int(events)))
 
 
 if __name__ == "__main__":

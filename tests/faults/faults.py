@@ -2,12 +2,9 @@
 
 import asyncio
 from contextlib import suppress
-from pathlib import Path
 
 from tests.faults.history import Fault
 from tests.faults.ledger import now
-from tests.support.servers import Binary
-from tests.support.waiting import wait_for
 
 _DISK_COMPLAINTS = ("No space left on device", "disk is full")
 _SECONDS_TO_STRIKE = 3
@@ -70,8 +67,7 @@ class Faults:
     async def _restart(self, server, kind):
         async with self._cluster.suffering(kind):
             await asyncio.to_thread(server.kill)
-            server.backend.start()
-            await asyncio.to_thread(wait_for, lambda: _is_back(server), f"the end of a {kind}")
+            await asyncio.to_thread(server.start)
 
     async def lose_a_reply(self, _):
         with suppress(TimeoutError):
@@ -92,13 +88,3 @@ class Faults:
             await asyncio.sleep(0.5)
         if complaints() > before:
             self._cluster.faults.append(Fault("full disk", began, now()))
-
-
-def _is_back(server):
-    """One that fails to start is started again: gRPC's fork handler aborts a child now and then."""
-    backend = server.backend
-    if isinstance(backend, Binary) and (code := backend.process.poll()) is not None:
-        log = Path(backend.folder, "server.log").read_text()
-        print(f"A restart ended with {code}: {log[-500:]}")
-        backend.start()
-    return server.answers()

@@ -46,7 +46,7 @@ class Proxy:
 
     async def _requests(self, reader, writer, conversation):
         try:
-            while data := await reader.read(1 << 16):
+            while (data := await reader.read(1 << 16)) and not writer.is_closing():
                 conversation.hear(data)
                 writer.write(data)
         finally:
@@ -54,7 +54,7 @@ class Proxy:
             self._writers.discard(writer)
 
     async def _replies(self, reader, writer, conversation):
-        while data := await reader.read(1 << 16):
+        while (data := await reader.read(1 << 16)) and not writer.is_closing():
             if self._loss and not self._loss.done() and conversation.reports_a_commit(data):
                 self._loss.set_result(None)
                 if not self._hang_up:

@@ -18,6 +18,9 @@ import redis
 
 from tests.support.waiting import wait_for
 
+# Starting PostgreSQL as another user forks this process, and gRPC's threads would crash the child.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+
 
 class Missing(Exception):
     """Says what to install."""
