@@ -67,7 +67,7 @@ class Sqlite(Database):
 
     def _connect(self) -> sqlite3.Connection:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        connection = sqlite3.connect(self._path, _BUSY_SECONDS, check_same_thread=False)
+        connection = sqlite3.connect(self._path, timeout=_BUSY_SECONDS, check_same_thread=False)
         deadline = time.monotonic() + _BUSY_SECONDS
         while True:
             try:
