@@ -23,6 +23,7 @@ def spawn() -> list:
 def test_a_tool_can_fork_inside_a_server(shell):
     (shell.folder / "agents.yaml").write_text(SPEC)
     (shell.folder / "tools.py").write_text(TOOLS)
+    shell.environment.pop("GRPC_ENABLE_FORK_SUPPORT")
     server = shell.serve("agents.yaml", "--only", "executor")
     with Client(address=server.address) as client:
         (call,) = client.calls(run_id=client.run("Go.").run_id)

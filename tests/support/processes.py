@@ -19,7 +19,7 @@ SHARED = ROOT.parent / "shared"
 def clean_environment():
     """Without the developer's own settings and model keys, and with bytecode cached."""
     ours = re.compile(
-        r"ONCEWARD_(?!TEST_)|.*_API_(KEY|URL)$|.*_BASE_URL$|PYTHONDONTWRITE|PYTEST_ADDOPTS|GRPC_"
+        r"ONCEWARD_(?!TEST_)|.*_API_(KEY|URL)$|.*_BASE_URL$|PYTHONDONTWRITE|PYTEST_ADDOPTS"
     )
     return {name: value for name, value in os.environ.items() if not ours.match(name)}
 
