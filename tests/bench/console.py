@@ -23,6 +23,7 @@ from tests.support.processes import Shell
 from tests.support.servers import Postgres
 
 TARGET_MS, ROUNDS, TURNS = 300, 5, 2000
+ELSEWHERE = "runs?user=nobody"
 FOLLOW = """async (path) => {
   const main = document.querySelector("main");
   const shown = new Promise((resolve) =>
@@ -69,13 +70,13 @@ async def store_copies(url, run_id, count):
 def measure(gateway, pages):
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 1440, "height": 900})
-        page.goto(f"{gateway.url}/#/learning")
+        page.goto(f"{gateway.url}/#/{ELSEWHERE}")
         page.wait_for_selector("h1")
         for name, path in pages.items():
             times = []
             for _ in range(ROUNDS):
                 times.append(page.evaluate(FOLLOW, path))
-                page.evaluate(FOLLOW, "learning")
+                page.evaluate(FOLLOW, ELSEWHERE)
             missed = "  MISSED" if max(times) > TARGET_MS else ""
             print(f"{name:34} {statistics.median(times):6.0f} {max(times):6.0f}{missed}")
 
@@ -114,6 +115,9 @@ def main():
             "Inbox": "inbox",
             "Inbox, an item of the long run": f"inbox/{waiting['waiting'][0]['id']}",
             "Chat": "chat?session=new",
+            "Knowledge": "knowledge",
+            "Tools": "tools",
+            "Learning": "learning",
             "System": "system",
         }
         measure(gateway, pages)
