@@ -53,6 +53,8 @@ class Worker:
         """An embedded process claims only runs that it was asked about, and their descendants."""
         self.drained = asyncio.Event()
         self._reserved = self._backlog = 0
+        self._asked_for = 0
+        """The part of the reserved room that claims under way will fill from the backlog."""
         self._oddities: set[tuple[str, int]] = set()
         self._look = asyncio.Event()
         self._chores: list[asyncio.Task[None]] = []
@@ -104,7 +106,7 @@ class Worker:
         here = self._room > 0
         if here:
             journal.append(Event(run_claimed=RunClaimed(executor=self._me, fence=1)))
-        elif self._backlog >= self._settings.max_queued:
+        elif self._backlog - self._asked_for >= self._settings.max_queued:
             raise Overloaded(
                 "queue_full",
                 f"{self._backlog:,} runs are waiting for an executor. Try again shortly.",
@@ -174,10 +176,13 @@ class Worker:
 
     async def _claim(self, most: int, claim: Awaitable[Sequence[Hold]]) -> bool:
         self._reserved += most
+        self._asked_for += most
         try:
             holds = await claim
         finally:
             self._reserved -= most
+            self._asked_for -= most
+        self._backlog = max(0, self._backlog - len(holds))
         for hold in holds:
             self.holdings.take(hold)
         return bool(holds)
