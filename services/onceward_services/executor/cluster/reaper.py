@@ -22,7 +22,7 @@ class Reaper:
         self._me = me
         self._ttl = ttl
         self._warned = False
-        self._last_look = inf
+        self._last_look = time.monotonic()  # An outage may come before the first look.
         self._doubts_until = -inf
 
     async def reap(self) -> list[str]:
