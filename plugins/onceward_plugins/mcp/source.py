@@ -56,7 +56,8 @@ class McpSource:
     async def changed(self) -> None:
         # Not every server announces its changes.
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._changed.wait(), self._options.refresh)
+            async with asyncio.timeout(self._options.refresh):
+                await self._changed.wait()
         self._changed.clear()
 
     async def close(self) -> None:
