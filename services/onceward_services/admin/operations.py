@@ -73,20 +73,28 @@ class OperationMethods(Methods):
         else:
             removed = await eraser.erase_user(tenant, request.user)
             self.on_tokens_changed()
-        return api.EraseResponse(removed=await self._scrubbed(removed))
+        return api.EraseResponse(removed=await self._scrubbed(removed, caller.tenant))
 
     async def prune(self, caller: Identity, request: api.PruneRequest) -> api.PruneResponse:
         if (age := seconds_of(request.older_than)) <= 0:
             raise InvalidArgument("invalid_request", "older_than must be above zero.")
         removed = await self.store.eraser.prune(caller.tenant, time.time() - age)
-        return api.PruneResponse(removed=await self._scrubbed(removed))
+        return api.PruneResponse(removed=await self._scrubbed(removed, caller.tenant))
 
-    async def _scrubbed(self, removed: api.Removed) -> api.Removed:
-        """One tenant's erasure must not stop the executors that serve the others."""
-        leases = await self.read_leases([*await self.list_holders()])
-        is_unused = all(lease.expired for lease in leases)
-        removed.fragments_may_remain = not await self.store.eraser.scrub(may_block=is_unused)
+    async def _scrubbed(self, removed: api.Removed, tenant: str) -> api.Removed:
+        scrub = self.store.eraser.scrub
+        is_clean = await scrub(may_block=False)
+        if not is_clean and not await self._others_may_be_served(tenant):
+            is_clean = await scrub(may_block=True)
+        removed.fragments_may_remain = not is_clean
         return removed
+
+    async def _others_may_be_served(self, tenant: str) -> bool:
+        """A tenant's erasure may hold up its own runs, but not those of another."""
+        if set(await self.store.eraser.tenants()) <= {tenant}:
+            return False
+        leases = await self.read_leases([*await self.list_holders()])
+        return not all(lease.expired for lease in leases)
 
 
 def _check(request: api.EraseRequest) -> None:

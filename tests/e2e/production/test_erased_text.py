@@ -157,21 +157,27 @@ def leave_fragment(path):
         """)
 
 
-async def test_a_large_database_is_rewritten_only_while_no_executor_runs(lab, monkeypatch):
+async def test_a_large_database_is_rewritten_unless_that_would_hold_up_another_tenant(
+    lab, monkeypatch
+):
     monkeypatch.setattr(sqlite, "_BRIEF_REWRITE", 0)
     path, url = Path("data.db"), "sqlite:///data.db"
     admin = (await lab.embed(None, database_url=url)).admin
-    async with Lab() as running:
-        client = await running.connect(
-            await running.serve(Model(["Noted."]).spec(), database_url=url)
-        )
-        await client.run("I live in zanzibar.", run_id="secret")
+
+    async def erase(admin):
         leave_fragment(path)
-        assert (await client.admin.erase(run_id="secret")).fragments_may_remain
-        assert (await admin.erase(run_id="secret")).fragments_may_remain
-        assert b"samarkand" in path.read_bytes()
-    assert not (await admin.erase(run_id="secret")).fragments_may_remain
-    assert b"samarkand" not in path.read_bytes()
+        reported = (await admin.erase(user="ann")).fragments_may_remain
+        assert reported == (b"samarkand" in path.read_bytes())
+        return "fragments" if reported else "clean"
+
+    async with Lab() as running:
+        spec = Model(lambda _: "Noted.").spec()
+        client = await running.connect(await running.serve(spec, database_url=url))
+        await client.run("Hello.")
+        assert await erase(client.admin) == await erase(admin) == "clean"
+        await (await running.embed(spec, database_url=url, tenant="other")).run("Hello.")
+        assert await erase(client.admin) == await erase(admin) == "fragments"
+    assert await erase(admin) == "clean"
 
 
 async def test_the_hourly_pruning_rewrites_a_small_database(lab, monkeypatch):

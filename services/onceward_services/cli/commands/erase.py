@@ -59,8 +59,8 @@ def _tell(removed: Removed, as_json: bool) -> None:
         show(f"Deleted runs: {removed.runs}, sessions: {removed.sessions}, rows: {removed.rows}.")
         if removed.fragments_may_remain:
             show(
-                "The database is too large to rewrite while it is in use, so its file may still "
-                "hold fragments. To clear them, stop the servers and repeat this without a server."
+                "The database is too large to rewrite while other tenants use it, so its file may "
+                "still hold fragments. To clear them, stop the servers and repeat this without one."
             )
         for name in removed.backups_kept:
             show(f"The backup {name}, beside the database, may still hold this data. Delete it.")

@@ -426,8 +426,8 @@ class Removed(_message.Message):
     rows: _builtins.int
     """Rows of any kind."""
     fragments_may_remain: _builtins.bool
-    """A SQLite database was too large to rewrite under running executors, so its file may still hold
-    a few copies of deleted rows. Repeat the request while no executor runs.
+    """A SQLite database was too large to rewrite without holding up other tenants, so its file may
+    still hold a few copies of deleted rows. Repeat the request while no executor runs.
     """
     @_builtins.property
     def backups_kept(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
