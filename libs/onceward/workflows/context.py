@@ -96,11 +96,10 @@ class WorkflowContext:
         if redact(written := arguments.decode()) != written:
             message = f"The arguments of {name} hold a secret. Let the tool read it by itself."
             raise CallRefused("invalid_arguments", message, no_effect=True)
-        text = await self._runner.perform(operations.CallTool(name, arguments))
-        hint = values.result_type(function) if function else Any
-        if hint is NoneType:
-            return None
-        return _decoded(hint if values.has_json_form(hint) else Any, text, f"The call of {name}")
+        declared = values.result_type(function) if function else Any
+        hint = declared if declared is not NoneType and values.has_json_form(declared) else Any
+        text = await self._runner.perform(operations.CallTool(name, arguments, result_type=hint))
+        return None if declared is NoneType else _decoded(hint, text, f"The call of {name}")
 
     @overload
     async def run(self, id: Workflow[[], R], /) -> R: ...

@@ -23,6 +23,7 @@ class CallTool:
     tool: Tool | None = None
     """One that the code brings with it, as another framework's agent does."""
     rules: tuple[ToolUse, ...] = ()
+    result_type: Any = Any
 
 
 @dataclass(frozen=True, slots=True)

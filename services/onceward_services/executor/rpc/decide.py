@@ -4,6 +4,7 @@ from onceward._internal.clock import timestamp
 from onceward._internal.identity import TRIGGER_PREFIX, require_role
 from onceward._internal.json import compact_json, fields_of, short_name
 from onceward._internal.limits import MAX_RESULT_BYTES
+from onceward._internal.messages import clip
 from onceward.api.common.v1.identity_pb2 import ROLE_APPROVER, Identity
 from onceward.api.executor.v1 import requests_pb2 as api
 from onceward.api.executor.v1 import waiting_pb2
@@ -18,10 +19,12 @@ from onceward.errors import (
 from onceward.journal.decisions import is_eligible, may_approve
 from onceward.secrets import redact
 from onceward.stores.keys import run_key
-from onceward_services.executor.engine.calls.arguments import conformed, read_arguments
+from onceward.tools.results import json_or_text
+from onceward_services.executor.engine.calls.arguments import conformed, read_arguments, violations
 from onceward_services.executor.rpc.access import may_see, only_user
 from onceward_services.executor.rpc.base import Methods
 
+_MAX_SHOWN_SCHEMA = 2000
 _VERDICTS = {
     waiting_pb2.WAITING_KIND_APPROVAL: (
         [waiting_pb2.VERDICT_APPROVED, waiting_pb2.VERDICT_DENIED],
@@ -29,7 +32,7 @@ _VERDICTS = {
     ),
     waiting_pb2.WAITING_KIND_RECONCILIATION: (
         [waiting_pb2.VERDICT_SUCCEEDED, waiting_pb2.VERDICT_FAILED, waiting_pb2.VERDICT_RETRY],
-        "resolve it",
+        "resolve it as succeeded, failed or retry",
     ),
     waiting_pb2.WAITING_KIND_INPUT: ([waiting_pb2.VERDICT_ANSWERED], "answer it"),
     waiting_pb2.WAITING_KIND_DUPLICATE: (
@@ -118,6 +121,19 @@ def _check(caller: Identity, item: WaitingItem, request: api.DecideRequest) -> N
     if len(request.text.encode()) > MAX_RESULT_BYTES:
         raise InvalidArgument(
             "invalid_request", f"A decision's text is at most {MAX_RESULT_BYTES:,} bytes."
+        )
+    if request.verdict == waiting_pb2.VERDICT_SUCCEEDED and item.result_schema:
+        _check_result(item, request.text)
+
+
+def _check_result(item: WaitingItem, text: str) -> None:
+    """A result is recorded for good, so one that the workflow cannot read would fail its run."""
+    problem = violations(item.result_schema, json_or_text(text))
+    if problem and violations(item.result_schema, text):
+        raise InvalidArgument(
+            "invalid_result",
+            f"The workflow cannot read that as a result of {item.tool}. {problem} Give JSON that "
+            f"fits this schema: {clip(item.result_schema.decode(), _MAX_SHOWN_SCHEMA)}",
         )
 
 

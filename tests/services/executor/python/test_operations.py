@@ -1,5 +1,6 @@
 import asyncio
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from string import ascii_lowercase
@@ -132,6 +133,52 @@ async def test_the_code_never_sees_an_unknown_outcome(anywhere):
         assert status(run) == "suspended"
         await client.resolve(run.waiting[0].id, "succeeded", "42")
         assert (await client.wait(run.run_id)).output == "42"
+
+
+@pytest.mark.parametrize(
+    ("returns", "slips", "text", "value"),
+    [
+        (Verdict, ["", "It was paid.", '{"sond": true}'], '{"sound": true}', Verdict(sound=True)),
+        (str | None, [], "42", "42"),
+    ],
+)
+async def test_a_person_cannot_give_a_result_that_the_code_cannot_read(
+    anywhere, returns, slips, text, value
+):
+    @tool
+    def pay() -> returns:
+        raise ConnectionError
+
+    @workflow
+    async def flow(ctx):
+        return repr(await ctx.call(pay))
+
+    async with anywhere(Spec(), workflows=[flow]) as client:
+        run = await client.run("", workflow="flow")
+        for slip in slips:
+            with pytest.raises(InvalidArgument, match=r"as a result of pay.*sound"):
+                await client.resolve(run.waiting[0].id, "succeeded", slip)
+        await client.resolve(run.waiting[0].id, "succeeded", text)
+        assert (await client.wait(run.run_id)).output == repr(value)
+
+
+async def test_a_run_that_failed_on_a_bad_signal_is_retried_on_code_that_skips_it(anywhere):
+    tolerated = []
+
+    @workflow
+    async def flow(ctx):
+        while True:
+            with suppress(*tolerated):
+                return await ctx.signal("bank", output=Verdict)
+
+    async with anywhere(Spec(), workflows=[flow]) as client:
+        run = await client.run("", workflow="flow")
+        await client.signal(run.run_id, "bank", {"sond": True})
+        assert (await client.wait(run.run_id)).error.kind == "invalid_result"
+        tolerated.append(InvalidResult)
+        await client.retry(run.run_id)
+        await client.signal(run.run_id, "bank", {"sound": True})
+        assert (await client.wait(run.run_id)).output == '{"sound":true}'
 
 
 async def test_steps_time_and_ids_are_the_same_on_replay(anywhere):

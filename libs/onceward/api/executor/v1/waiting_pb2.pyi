@@ -168,6 +168,7 @@ class WaitingItem(_message.Message):
     EDITABLE_FIELD_NUMBER: _builtins.int
     PARAMETERS_FIELD_NUMBER: _builtins.int
     REPLACES_FIELD_NUMBER: _builtins.int
+    RESULT_SCHEMA_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """What `Decide` takes."""
     kind: Global___WaitingKind.ValueType
@@ -210,6 +211,8 @@ class WaitingItem(_message.Message):
     """Where some are editable, the JSON Schema of the tool's arguments."""
     replaces: _builtins.str
     """The item that this one follows, after an edit or a change of the rules."""
+    result_schema: _builtins.bytes
+    """For an unknown call whose result a workflow reads as a type, the JSON Schema of that result."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp:
         """When the wait began."""
@@ -284,10 +287,11 @@ class WaitingItem(_message.Message):
         editable: _abc.Iterable[_builtins.str] | None = ...,
         parameters: _builtins.bytes | None = ...,
         replaces: _builtins.str | None = ...,
+        result_schema: _builtins.bytes | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["call_settle_time", b"call_settle_time", "create_time", b"create_time", "decision", b"decision", "expire_time", b"expire_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_digest", b"action_digest", "approvals", b"approvals", "approvals_needed", b"approvals_needed", "arguments", b"arguments", "arguments_omitted", b"arguments_omitted", "arguments_preview", b"arguments_preview", "attempts", b"attempts", "call_settle_time", b"call_settle_time", "create_time", b"create_time", "decision", b"decision", "digest", b"digest", "earlier_calls", b"earlier_calls", "editable", b"editable", "eligible_users", b"eligible_users", "expire_time", b"expire_time", "fingerprints", b"fingerprints", "id", b"id", "idempotency_key", b"idempotency_key", "kind", b"kind", "message", b"message", "parameters", b"parameters", "repeats", b"repeats", "replaces", b"replaces", "run_id", b"run_id", "signal", b"signal", "slot", b"slot", "target_name", b"target_name", "tool", b"tool", "user", b"user"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_digest", b"action_digest", "approvals", b"approvals", "approvals_needed", b"approvals_needed", "arguments", b"arguments", "arguments_omitted", b"arguments_omitted", "arguments_preview", b"arguments_preview", "attempts", b"attempts", "call_settle_time", b"call_settle_time", "create_time", b"create_time", "decision", b"decision", "digest", b"digest", "earlier_calls", b"earlier_calls", "editable", b"editable", "eligible_users", b"eligible_users", "expire_time", b"expire_time", "fingerprints", b"fingerprints", "id", b"id", "idempotency_key", b"idempotency_key", "kind", b"kind", "message", b"message", "parameters", b"parameters", "repeats", b"repeats", "replaces", b"replaces", "result_schema", b"result_schema", "run_id", b"run_id", "signal", b"signal", "slot", b"slot", "target_name", b"target_name", "tool", b"tool", "user", b"user"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

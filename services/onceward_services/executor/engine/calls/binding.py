@@ -37,6 +37,8 @@ class ToolBinding:
     repeatable: bool = False
     question: str = ""
     """What to ask the approver, where every call needs one."""
+    result_type: Any = Any
+    """What the caller reads the result as."""
 
     @property
     def acts_each_time(self) -> bool:
@@ -46,7 +48,9 @@ class ToolBinding:
         return self.effect == EFFECT_WRITE
 
 
-def bind(pinned: PinnedTool, tool: Tool, uses: Sequence[ToolUse] = ()) -> ToolBinding:
+def bind(
+    pinned: PinnedTool, tool: Tool, uses: Sequence[ToolUse] = (), result_type: Any = Any
+) -> ToolBinding:
     """`uses` are the run's own entry for the tool, then the current one. The stricter rule wins."""
     effects = [Effect.Value(f"EFFECT_{(use.effect or tool.effect).upper()}") for use in uses]
     written = [use.approval for use in uses if use.approval]
@@ -67,6 +71,7 @@ def bind(pinned: PinnedTool, tool: Tool, uses: Sequence[ToolUse] = ()) -> ToolBi
         approvals=[*written, *(ApprovalSpec(when=when, **terms) for when in conditions)],
         once_per=[*dict.fromkeys(filter(None, once_per))],
         repeatable=all(repeatable) if uses else tool.repeatable,
+        result_type=result_type,
     )
 
 

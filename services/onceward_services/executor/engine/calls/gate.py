@@ -118,7 +118,7 @@ class Gate:
             if error.retryable:
                 raise
             if call.status == call_pb2.CALL_STATUS_UNKNOWN and call.slot not in run.state.decisions:
-                ask_a_person(run, call, None, f" {error.message}")
+                ask_a_person(run, call, None, Any, f" {error.message}")
             else:
                 results.refuse(run, call, error.kind, error.message)
 
@@ -147,7 +147,7 @@ class Gate:
         elif binding.tool and binding.tool.reconcile:
             run.queue(ReconcileAttempt(run, call, binding, arguments))
         else:
-            ask_a_person(run, call, arguments)
+            ask_a_person(run, call, arguments, binding.result_type)
         return False
 
     async def _admit(self, call: Call, binding: ToolBinding, arguments: Arguments) -> None:

@@ -1,7 +1,10 @@
 """Finding out what became of a call whose effect is unknown."""
 
 import asyncio
+from contextlib import suppress
 from typing import Any
+
+from pydantic import PydanticInvalidForJsonSchema
 
 from onceward._internal.clock import seconds_of
 from onceward._internal.json import compact_json, fields_of
@@ -13,6 +16,7 @@ from onceward.api.executor.v1.waiting_pb2 import WAITING_KIND_RECONCILIATION, Wa
 from onceward.stores.keys import run_key
 from onceward.tools.base import Finding, Happened, ToolContext
 from onceward.tools.results import as_result
+from onceward.workflows.values import schema_of
 from onceward_services.executor.engine import action_claims, waiting
 from onceward_services.executor.engine.calls import restores, results
 from onceward_services.executor.engine.calls.binding import ToolBinding
@@ -24,7 +28,9 @@ ASK_AGAIN_SECONDS = 10.0
 _MIN_TIMEOUT = 10.0
 
 
-def ask_a_person(run: RunContext, call: Call, sent: dict[str, Any] | None, note: str = "") -> None:
+def ask_a_person(
+    run: RunContext, call: Call, sent: dict[str, Any] | None, result_type: Any, note: str = ""
+) -> None:
     """`sent` are the arguments as the tool got them, if they can still be worked out."""
     message = (
         f"It is not known whether {call.request.name} took effect. {call.reason}.{note} "
@@ -33,6 +39,9 @@ def ask_a_person(run: RunContext, call: Call, sent: dict[str, Any] | None, note:
     item = WaitingItem(kind=WAITING_KIND_RECONCILIATION, digest=call.digest, message=message)
     if sent is not None and sent != fields_of(call.request.arguments):
         item.arguments = compact_json(sent)
+    if result_type not in (str, Any):
+        with suppress(PydanticInvalidForJsonSchema):
+            item.result_schema = schema_of(result_type)
     waiting.open_for_call(run, call, item)
     action_claims.record(run, call, ACTION_STATUS_UNKNOWN)
 
@@ -117,7 +126,7 @@ class ReconcileAttempt(Work):
             self._ask(f" Its reconciler {failure or 'could not tell'}.")
 
     def _ask(self, note: str) -> None:
-        ask_a_person(self._run, self._call, self._arguments, note)
+        ask_a_person(self._run, self._call, self._arguments, self._binding.result_type, note)
 
     def _finish(self, status: call_pb2.CallStatus.ValueType, result: CallResult) -> None:
         results.finish(self._run, results.ending(self._call, status, result, "reconciler"))

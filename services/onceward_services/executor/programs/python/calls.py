@@ -109,7 +109,8 @@ class Calls:
         if not call.fingerprint:
             resolved = CallResolved(slot=call.slot, fingerprint=pinned.fingerprint)
             run.record(Event(call_resolved=resolved))
-        return bind(pinned, pins.inventory[name], self._rules_for(name))
+        result_type = asked.result_type if asked else Any
+        return bind(pinned, pins.inventory[name], self._rules_for(name), result_type)
 
     def _rules_for(self, name: str) -> list[ToolUse]:
         current = self._run.policy.current(self._run.pinned.definitions.app, self._spec)
