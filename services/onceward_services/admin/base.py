@@ -18,4 +18,5 @@ class Methods:
     read_leases: Callable[[Sequence[str]], Awaitable[list[Lease]]]
     """Those of these executors, from whichever backend has them."""
     run_checks: Callable[[], Awaitable[list[HealthCheck]]]
+    restored_at: Callable[[], Awaitable[float | None]]
     on_tokens_changed: Callable[[], None]

@@ -32,7 +32,9 @@ class OperationMethods(Methods):
         self, caller: Identity, request: api.CheckHealthRequest
     ) -> api.CheckHealthResponse:
         checks = await self.run_checks()
-        return api.CheckHealthResponse(ok=all(check.ok for check in checks), checks=checks)
+        ok = all(check.ok for check in checks)
+        restored = ok and bool(await self.restored_at())
+        return api.CheckHealthResponse(ok=ok, checks=checks, restored=restored)
 
     async def get_usage(
         self, caller: Identity, request: api.GetUsageRequest

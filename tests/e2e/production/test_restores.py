@@ -306,11 +306,22 @@ def test_the_operator_reports_a_restore_and_synchronous_replication(shell, postg
     shell("db", "upgrade", **database)
     assert shell("db", "mark-restored", "--json", **database).json == {"marked": []}
     assert "db clear-restored" in shell("doctor", **database).out
+    server = {"ONCEWARD_ADDRESS": shell.serve(**database).address}
+    for command in ("doctor", "status"):
+        assert "db clear-restored" in shell(command, **server).out
     assert "no longer" in shell("db", "clear-restored", **database).out
     again = shell("db", "clear-restored", **database).out
     assert "No restore" in again
     assert database["ONCEWARD_DATABASE_URL"].rpartition("/")[2] in again
     assert "db clear-restored" not in shell("doctor", **database).out
+    assert "db clear-restored" not in shell("status", **server).out
     for words, expected in [(["synchronous"], True), ([], True)]:
         told = shell("db", "replication", *words, "--json", **database).json
         assert told == {"synchronous": expected}
+
+
+def test_backing_up_a_database_that_is_not_there_creates_nothing(shell):
+    refused = shell("db", "backup", "copy.db", ONCEWARD_DATABASE_URL="sqlite:///data/typo.db")
+    assert refused.code
+    assert "typo.db has no Onceward tables" in refused.err
+    assert not Path(shell.folder, "data").exists()

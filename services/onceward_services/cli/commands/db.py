@@ -32,11 +32,14 @@ def _database() -> str:
 @asynccontextmanager
 async def _store(*, may_be_empty: bool = False) -> AsyncIterator[Store]:
     """As it is: opening it upgrades nothing."""
-    async with Host(Setup(Settings.from_environment()), server=False).open_store() as store:
-        if not (may_be_empty or await store.schema.applied()):
+    settings = Settings.from_environment()
+    # A query would create the file.
+    is_missing = settings.database_url.startswith("sqlite") and not Path(_database()).exists()
+    async with Host(Setup(settings), server=False).open_store() as store:
+        if not may_be_empty and (is_missing or not await store.schema.applied()):
             raise FailedPrecondition(
                 "database_empty",
-                "The database has no Onceward tables. Check ONCEWARD_DATABASE_URL.",
+                f"The database {_database()} has no Onceward tables. Check ONCEWARD_DATABASE_URL.",
             )
         yield store
 

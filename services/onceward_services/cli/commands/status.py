@@ -3,6 +3,7 @@
 from onceward._internal.json import to_json
 from onceward_services.cli.commands.admin_common import Tenant, administer
 from onceward_services.cli.common import Json, execute, new_app, show_table
+from onceward_services.cli.doctor.findings import RESTORED, RESTORED_FIX
 from onceward_services.cli.exit_codes import DONE, FAILED
 from onceward_services.cli.render.terminal import print_json, show
 
@@ -25,7 +26,7 @@ async def _status(tenant: str | None, as_json: bool) -> int:
         return DONE if health.ok else FAILED
     show(f"User {me.user} of tenant {me.tenant}.\n")
     show_table(["CHECK", "RESULT"], [[c.name, c.problem or "ok"] for c in health.checks], empty="")
-    show("")
+    show(f"\n{RESTORED} {RESTORED_FIX}\n" if health.restored else "")
     rows = [[e.id, str(e.runs), "held" if e.alive else "lost"] for e in cluster.executors]
     show_table(["EXECUTOR", "RUNS", "LEASE"], rows, empty="No executors.")
     limits = usage.limits

@@ -2,18 +2,20 @@
 
 import asyncio
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from onceward import hooks
 from onceward._internal.rpc.tls import channel_credentials, server_credentials
 from onceward._internal.settings import PREFIX, Settings
 from onceward.api.admin.v1.access_pb2 import WhoAmIRequest, WhoAmIResponse
+from onceward.api.admin.v1.operations_pb2 import CheckHealthRequest, CheckHealthResponse
 from onceward.client.connection import Setup, connect
-from onceward.errors import suggestion
+from onceward.errors import OncewardError, suggestion
 from onceward.spec.checks import all_agents
 from onceward.spec.problems import SpecError
 from onceward.spec.setup import model_setup
-from onceward_services.cli.doctor.findings import Findings
+from onceward_services.cli.doctor.findings import RESTORED, RESTORED_FIX, Findings
 from onceward_services.host import health
 from onceward_services.host.host import SERVICES, Host
 from onceward_services.host.wiring.environment import environment
@@ -78,8 +80,11 @@ async def _check_server(host: Host, findings: Findings) -> None:
     with findings.trying("server", fix):
         async with asyncio.timeout(_PATIENCE), connect(host.setup) as transport:
             answer = await transport.call(WhoAmIRequest(), WhoAmIResponse)
-        me = f"user {answer.identity.user} of tenant {answer.identity.tenant}"
-        findings.ok("server", f"Onceward {answer.version} knows you as {me}.")
+            me = f"user {answer.identity.user} of tenant {answer.identity.tenant}"
+            findings.ok("server", f"Onceward {answer.version} knows you as {me}.")
+            with suppress(OncewardError):  # Only an operator may ask.
+                if (await transport.call(CheckHealthRequest(), CheckHealthResponse)).restored:
+                    findings.warn("database", "restored", RESTORED, RESTORED_FIX)
 
 
 async def _check_stores(host: Host, findings: Findings) -> None:
@@ -109,12 +114,7 @@ async def _check_database(host: Host, findings: Findings) -> None:
     health.require_current(drift)
     findings.ok("database", "It answers, and has had exactly this version's migrations.")
     if restored_at:
-        findings.warn(
-            "database",
-            "restored",
-            "It was restored, so new runs' writes that could be repeats wait to be checked.",
-            "Once none can be a repeat, run `onceward db clear-restored`.",
-        )
+        findings.warn("database", "restored", RESTORED, RESTORED_FIX)
 
 
 async def _check_services(host: Host, findings: Findings) -> None:

@@ -8,6 +8,9 @@ from typing import Literal
 from onceward.errors import OncewardError
 from onceward.secrets import redact
 
+RESTORED = "The database was restored, so writes that could be repeats wait to be checked."
+RESTORED_FIX = "Once none can be a repeat, run `onceward db clear-restored`."
+
 
 @dataclass(frozen=True)
 class Finding:

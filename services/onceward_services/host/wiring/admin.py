@@ -28,5 +28,11 @@ async def start(host: Host) -> Admin:
         host.stack.push_async_callback(eventloop.stop, loop)
     changed = (await tokens(host)).forget if host.is_server else lambda: None
     return Admin(
-        settings, store, store.journal.holders, read_leases, partial(all_checks, host), changed
+        settings,
+        store,
+        store.journal.holders,
+        read_leases,
+        partial(all_checks, host),
+        store.actions.restored_at,
+        changed,
     )

@@ -26,7 +26,7 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&onceward/api/admin/v1/operations.proto\x12\x15onceward.api.admin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"n\n\x0c\x45xecutorInfo\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04runs\x18\x02 \x01(\x03\x12\r\n\x05\x61live\x18\x03 \x01(\x08\x12\x35\n\x11lease_expire_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x16\n\x14ListExecutorsRequest\"d\n\x15ListExecutorsResponse\x12\x36\n\texecutors\x18\x01 \x03(\x0b\x32#.onceward.api.admin.v1.ExecutorInfo\x12\x13\n\x0bqueued_runs\x18\x02 \x01(\x03\"8\n\x0bHealthCheck\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\n\n\x02ok\x18\x02 \x01(\x08\x12\x0f\n\x07problem\x18\x03 \x01(\t\"\x14\n\x12\x43heckHealthRequest\"U\n\x13\x43heckHealthResponse\x12\n\n\x02ok\x18\x01 \x01(\x08\x12\x32\n\x06\x63hecks\x18\x02 \x03(\x0b\x32\".onceward.api.admin.v1.HealthCheck\"x\n\x06Limits\x12\x1b\n\x13requests_per_second\x18\x01 \x01(\x01\x12\x17\n\x0fmax_active_runs\x18\x02 \x01(\x03\x12\x1a\n\x12max_tokens_per_day\x18\x03 \x01(\x03\x12\x1c\n\x14max_cost_usd_per_day\x18\x04 \x01(\x01\"\x11\n\x0fGetUsageRequest\"\x84\x01\n\x10GetUsageResponse\x12-\n\x06limits\x18\x01 \x01(\x0b\x32\x1d.onceward.api.admin.v1.Limits\x12\x13\n\x0b\x61\x63tive_runs\x18\x02 \x01(\x03\x12\x14\n\x0ctokens_today\x18\x03 \x01(\x03\x12\x16\n\x0e\x63ost_usd_today\x18\x04 \x01(\x01\"\x7f\n\x12ReportUsageRequest\x12-\n\x02\x62y\x18\x01 \x01(\x0e\x32!.onceward.api.admin.v1.UsageGroup\x12(\n\x05since\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08max_rows\x18\x03 \x01(\x05\"t\n\x13ReportUsageResponse\x12-\n\x04rows\x18\x01 \x03(\x0b\x32\x1f.onceward.api.admin.v1.UsageRow\x12.\n\x05total\x18\x02 \x01(\x0b\x32\x1f.onceward.api.admin.v1.UsageRow\"\xab\x01\n\x08UsageRow\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x63\x61lls\x18\x02 \x01(\x03\x12\x0e\n\x06tokens\x18\x03 \x01(\x03\x12\x14\n\x0cinput_tokens\x18\x04 \x01(\x03\x12\x1b\n\x13\x63\x61\x63hed_input_tokens\x18\x05 \x01(\x03\x12\x15\n\routput_tokens\x18\x06 \x01(\x03\x12\x10\n\x08\x63ost_usd\x18\x07 \x01(\x01\x12\x16\n\x0eunpriced_calls\x18\x08 \x01(\x03\"k\n\x07Removed\x12\x0c\n\x04runs\x18\x01 \x01(\x03\x12\x10\n\x08sessions\x18\x02 \x01(\x03\x12\x0c\n\x04rows\x18\x03 \x01(\x03\x12\x14\n\x0c\x62\x61\x63kups_kept\x18\x04 \x03(\t\x12\x1c\n\x14\x66ragments_may_remain\x18\x05 \x01(\x08\"@\n\x0c\x45raseRequest\x12\x0c\n\x04user\x18\x01 \x01(\t\x12\x12\n\nsession_id\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\"@\n\rEraseResponse\x12/\n\x07removed\x18\x01 \x01(\x0b\x32\x1e.onceward.api.admin.v1.Removed\"=\n\x0cPruneRequest\x12-\n\nolder_than\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\"@\n\rPruneResponse\x12/\n\x07removed\x18\x01 \x01(\x0b\x32\x1e.onceward.api.admin.v1.Removed*\x82\x01\n\nUsageGroup\x12\x1b\n\x17USAGE_GROUP_UNSPECIFIED\x10\x00\x12\x15\n\x11USAGE_GROUP_AGENT\x10\x01\x12\x15\n\x11USAGE_GROUP_MODEL\x10\x02\x12\x14\n\x10USAGE_GROUP_USER\x10\x03\x12\x13\n\x0fUSAGE_GROUP_DAY\x10\x04\x42P\n\x15onceward.api.admin.v1P\x01Z\x1donceward/api/admin/v1;adminv1\xaa\x02\x15Onceward.Api.Admin.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&onceward/api/admin/v1/operations.proto\x12\x15onceward.api.admin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"n\n\x0c\x45xecutorInfo\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04runs\x18\x02 \x01(\x03\x12\r\n\x05\x61live\x18\x03 \x01(\x08\x12\x35\n\x11lease_expire_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x16\n\x14ListExecutorsRequest\"d\n\x15ListExecutorsResponse\x12\x36\n\texecutors\x18\x01 \x03(\x0b\x32#.onceward.api.admin.v1.ExecutorInfo\x12\x13\n\x0bqueued_runs\x18\x02 \x01(\x03\"8\n\x0bHealthCheck\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\n\n\x02ok\x18\x02 \x01(\x08\x12\x0f\n\x07problem\x18\x03 \x01(\t\"\x14\n\x12\x43heckHealthRequest\"g\n\x13\x43heckHealthResponse\x12\n\n\x02ok\x18\x01 \x01(\x08\x12\x32\n\x06\x63hecks\x18\x02 \x03(\x0b\x32\".onceward.api.admin.v1.HealthCheck\x12\x10\n\x08restored\x18\x03 \x01(\x08\"x\n\x06Limits\x12\x1b\n\x13requests_per_second\x18\x01 \x01(\x01\x12\x17\n\x0fmax_active_runs\x18\x02 \x01(\x03\x12\x1a\n\x12max_tokens_per_day\x18\x03 \x01(\x03\x12\x1c\n\x14max_cost_usd_per_day\x18\x04 \x01(\x01\"\x11\n\x0fGetUsageRequest\"\x84\x01\n\x10GetUsageResponse\x12-\n\x06limits\x18\x01 \x01(\x0b\x32\x1d.onceward.api.admin.v1.Limits\x12\x13\n\x0b\x61\x63tive_runs\x18\x02 \x01(\x03\x12\x14\n\x0ctokens_today\x18\x03 \x01(\x03\x12\x16\n\x0e\x63ost_usd_today\x18\x04 \x01(\x01\"\x7f\n\x12ReportUsageRequest\x12-\n\x02\x62y\x18\x01 \x01(\x0e\x32!.onceward.api.admin.v1.UsageGroup\x12(\n\x05since\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08max_rows\x18\x03 \x01(\x05\"t\n\x13ReportUsageResponse\x12-\n\x04rows\x18\x01 \x03(\x0b\x32\x1f.onceward.api.admin.v1.UsageRow\x12.\n\x05total\x18\x02 \x01(\x0b\x32\x1f.onceward.api.admin.v1.UsageRow\"\xab\x01\n\x08UsageRow\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x63\x61lls\x18\x02 \x01(\x03\x12\x0e\n\x06tokens\x18\x03 \x01(\x03\x12\x14\n\x0cinput_tokens\x18\x04 \x01(\x03\x12\x1b\n\x13\x63\x61\x63hed_input_tokens\x18\x05 \x01(\x03\x12\x15\n\routput_tokens\x18\x06 \x01(\x03\x12\x10\n\x08\x63ost_usd\x18\x07 \x01(\x01\x12\x16\n\x0eunpriced_calls\x18\x08 \x01(\x03\"k\n\x07Removed\x12\x0c\n\x04runs\x18\x01 \x01(\x03\x12\x10\n\x08sessions\x18\x02 \x01(\x03\x12\x0c\n\x04rows\x18\x03 \x01(\x03\x12\x14\n\x0c\x62\x61\x63kups_kept\x18\x04 \x03(\t\x12\x1c\n\x14\x66ragments_may_remain\x18\x05 \x01(\x08\"@\n\x0c\x45raseRequest\x12\x0c\n\x04user\x18\x01 \x01(\t\x12\x12\n\nsession_id\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\"@\n\rEraseResponse\x12/\n\x07removed\x18\x01 \x01(\x0b\x32\x1e.onceward.api.admin.v1.Removed\"=\n\x0cPruneRequest\x12-\n\nolder_than\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\"@\n\rPruneResponse\x12/\n\x07removed\x18\x01 \x01(\x0b\x32\x1e.onceward.api.admin.v1.Removed*\x82\x01\n\nUsageGroup\x12\x1b\n\x17USAGE_GROUP_UNSPECIFIED\x10\x00\x12\x15\n\x11USAGE_GROUP_AGENT\x10\x01\x12\x15\n\x11USAGE_GROUP_MODEL\x10\x02\x12\x14\n\x10USAGE_GROUP_USER\x10\x03\x12\x13\n\x0fUSAGE_GROUP_DAY\x10\x04\x42P\n\x15onceward.api.admin.v1P\x01Z\x1donceward/api/admin/v1;adminv1\xaa\x02\x15Onceward.Api.Admin.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,8 +34,8 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'onceward.api.admin.v1.opera
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\025onceward.api.admin.v1P\001Z\035onceward/api/admin/v1;adminv1\252\002\025Onceward.Api.Admin.V1'
-  _globals['_USAGEGROUP']._serialized_start=1603
-  _globals['_USAGEGROUP']._serialized_end=1733
+  _globals['_USAGEGROUP']._serialized_start=1621
+  _globals['_USAGEGROUP']._serialized_end=1751
   _globals['_EXECUTORINFO']._serialized_start=130
   _globals['_EXECUTORINFO']._serialized_end=240
   _globals['_LISTEXECUTORSREQUEST']._serialized_start=242
@@ -47,27 +47,27 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CHECKHEALTHREQUEST']._serialized_start=426
   _globals['_CHECKHEALTHREQUEST']._serialized_end=446
   _globals['_CHECKHEALTHRESPONSE']._serialized_start=448
-  _globals['_CHECKHEALTHRESPONSE']._serialized_end=533
-  _globals['_LIMITS']._serialized_start=535
-  _globals['_LIMITS']._serialized_end=655
-  _globals['_GETUSAGEREQUEST']._serialized_start=657
-  _globals['_GETUSAGEREQUEST']._serialized_end=674
-  _globals['_GETUSAGERESPONSE']._serialized_start=677
-  _globals['_GETUSAGERESPONSE']._serialized_end=809
-  _globals['_REPORTUSAGEREQUEST']._serialized_start=811
-  _globals['_REPORTUSAGEREQUEST']._serialized_end=938
-  _globals['_REPORTUSAGERESPONSE']._serialized_start=940
-  _globals['_REPORTUSAGERESPONSE']._serialized_end=1056
-  _globals['_USAGEROW']._serialized_start=1059
-  _globals['_USAGEROW']._serialized_end=1230
-  _globals['_REMOVED']._serialized_start=1232
-  _globals['_REMOVED']._serialized_end=1339
-  _globals['_ERASEREQUEST']._serialized_start=1341
-  _globals['_ERASEREQUEST']._serialized_end=1405
-  _globals['_ERASERESPONSE']._serialized_start=1407
-  _globals['_ERASERESPONSE']._serialized_end=1471
-  _globals['_PRUNEREQUEST']._serialized_start=1473
-  _globals['_PRUNEREQUEST']._serialized_end=1534
-  _globals['_PRUNERESPONSE']._serialized_start=1536
-  _globals['_PRUNERESPONSE']._serialized_end=1600
+  _globals['_CHECKHEALTHRESPONSE']._serialized_end=551
+  _globals['_LIMITS']._serialized_start=553
+  _globals['_LIMITS']._serialized_end=673
+  _globals['_GETUSAGEREQUEST']._serialized_start=675
+  _globals['_GETUSAGEREQUEST']._serialized_end=692
+  _globals['_GETUSAGERESPONSE']._serialized_start=695
+  _globals['_GETUSAGERESPONSE']._serialized_end=827
+  _globals['_REPORTUSAGEREQUEST']._serialized_start=829
+  _globals['_REPORTUSAGEREQUEST']._serialized_end=956
+  _globals['_REPORTUSAGERESPONSE']._serialized_start=958
+  _globals['_REPORTUSAGERESPONSE']._serialized_end=1074
+  _globals['_USAGEROW']._serialized_start=1077
+  _globals['_USAGEROW']._serialized_end=1248
+  _globals['_REMOVED']._serialized_start=1250
+  _globals['_REMOVED']._serialized_end=1357
+  _globals['_ERASEREQUEST']._serialized_start=1359
+  _globals['_ERASEREQUEST']._serialized_end=1423
+  _globals['_ERASERESPONSE']._serialized_start=1425
+  _globals['_ERASERESPONSE']._serialized_end=1489
+  _globals['_PRUNEREQUEST']._serialized_start=1491
+  _globals['_PRUNEREQUEST']._serialized_end=1552
+  _globals['_PRUNERESPONSE']._serialized_start=1554
+  _globals['_PRUNERESPONSE']._serialized_end=1618
 # @@protoc_insertion_point(module_scope)

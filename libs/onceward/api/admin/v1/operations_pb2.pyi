@@ -189,8 +189,11 @@ class CheckHealthResponse(_message.Message):
 
     OK_FIELD_NUMBER: _builtins.int
     CHECKS_FIELD_NUMBER: _builtins.int
+    RESTORED_FIELD_NUMBER: _builtins.int
     ok: _builtins.bool
     """Whether every check passed."""
+    restored: _builtins.bool
+    """The database was restored, so new runs' writes that could be repeats wait to be checked."""
     @_builtins.property
     def checks(self) -> _containers.RepeatedCompositeFieldContainer[Global___HealthCheck]:
         """Made just now, from the replica that answered."""
@@ -200,10 +203,11 @@ class CheckHealthResponse(_message.Message):
         *,
         ok: _builtins.bool | None = ...,
         checks: _abc.Iterable[Global___HealthCheck] | None = ...,
+        restored: _builtins.bool | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checks", b"checks", "ok", b"ok"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checks", b"checks", "ok", b"ok", "restored", b"restored"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
