@@ -195,6 +195,33 @@ def test_values_keep_their_names_however_both_are_aligned(first_centred, figures
     assert [header, *body] == [f"| {' | '.join(row)} |" for row in rows]
 
 
+def with_names_centred(rows, widths):
+    style = [("ALIGN", (1, 0), (-1, 0), "CENTER")]
+    return built(platypus.Table(rows, colWidths=widths, style=style))
+
+
+@pytest.mark.parametrize(
+    ("lines", "widths"),
+    [
+        (["Item,Note,Qty", "Hat,,4", "Nails,,130"], 120),
+        (["Item,Status,City,Qty", "Hat,closed,,12", "Nails,ok,,7"], 85),
+        (["Item,Status,City", "Hat,ok,Oslo", "Cap,on hold,Buenos Aires", "Nut,ok,Rome"], 77),
+        (["Item,Note,Status,City", "Hat,new,open,Oslo", "Cap,new,on hold,Buenos Aires"], None),
+    ],
+)
+def test_values_that_are_set_left_are_under_the_centred_name_after_them(lines, widths):
+    rows = [line.split(",") for line in lines]
+    header, _, *body = text_of("a.pdf", with_names_centred(rows, widths)).splitlines()
+    assert [header, *body] == [f"| {' | '.join(row)} |" for row in rows]
+
+
+def test_values_that_may_belong_to_either_of_two_names_bring_a_warning():
+    rows = [["Item", "Net", "Fee"], ["Hat", "", "10"], ["Nails", "", "40"]]
+    _, warning = loaded("a.pdf", with_names_centred(rows, 120))
+    assert (warning.source, warning.warning) == ("a.pdf, page 1", True)
+    assert "between two names" in warning.reason
+
+
 def test_a_printed_column_without_values_does_not_take_those_of_the_next(printed):
     assert printed["centred, one empty"].splitlines()[::2] == [
         "| Item | Note | Net | Gross |",

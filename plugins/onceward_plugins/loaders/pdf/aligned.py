@@ -36,6 +36,7 @@ def aligned_tables(spans: Sequence[Span]) -> Iterator[Table]:
                 place_cells(unmerged, columns),
                 [(column.left, column.right) for column in columns],
                 [span for row in rows for cell in row for span in cells[cell]],
+                any(column.is_doubtful for column in columns),
             )
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 
 from onceward_plugins.loaders.pdf.centred import centred_columns
 from onceward_plugins.loaders.pdf.geometry import Span
@@ -10,35 +9,49 @@ from onceward_plugins.loaders.pdf.merged import is_figure
 from onceward_plugins.loaders.tables import Cell
 
 MAX_COLUMNS = 60
+# In points.
+_FLUSH = 0.5
+_ANY_SIDE = {-1, 0, 1}
 
 
 @dataclass(eq=False)
 class Column:
     left: float
     right: float
-    rows: set[int] = field(default_factory=set)
-    """Those with a cell that is in no other column."""
+    cells: dict[int, Span] = field(default_factory=dict)
+    """Those that are in no other column, by their row."""
+    is_doubtful: bool = False
+    """Its values may as well belong to the next name."""
+
+    @property
+    def rows(self) -> set[int]:
+        return set(self.cells)
 
     def holds(self, span: Span) -> bool:
         return min(self.right, span.right) > max(self.left, span.left)
 
+    def joined(self, other: "Column") -> "Column":
+        left, right = min(self.left, other.left), max(self.right, other.right)
+        return Column(left, right, self.cells | other.cells)
+
+    def side(self) -> int:
+        """-1 if its cells are set left, 1 if right, and 0 if neither shows, as with one width."""
+        lefts = [cell.left for cell in self.cells.values()]
+        rights = [cell.right for cell in self.cells.values()]
+        return (max(rights) - min(rights) < _FLUSH) - (max(lefts) - min(lefts) < _FLUSH)
+
 
 def find_columns(rows: Sequence[Sequence[Span]]) -> list[Column]:
-    columns = under_centred_names(rows) or _stacks(rows)
+    columns = under_centred_names(rows) or [replace(each, cells={}) for each in _stacks(rows)]
     for at, row in enumerate(rows):
         for cell in row:
             if len(crossed := [column for column in columns if column.holds(cell)]) == 1:
-                crossed[0].rows.add(at)
+                crossed[0].cells[at] = cell
     has_units = len(rows) > 2 and len(rows[1]) < len(rows[0]) and not any(map(is_figure, rows[1]))
     # A short second row may as well be values, so both readings are tried.
     headers = [{0, 1}, {0}] if has_units else [{0}]
-    # Headers may stand to either side of their values. The right side leaves fewer unpaired.
-    joined = (
-        _with_headers_joined(columns, named, steps)
-        for named in headers
-        for steps in ((1, -1), (-1, 1))
-    )
-    return min(joined, key=len)
+    columns = [column for column in columns if column.cells]
+    return min((_with_headers_joined(columns, named) for named in headers), key=len)
 
 
 def under_centred_names(rows: Sequence[Sequence[Span]]) -> list[Column]:
@@ -46,38 +59,63 @@ def under_centred_names(rows: Sequence[Sequence[Span]]) -> list[Column]:
     names, values = rows[0][: MAX_COLUMNS + 1], (cell for row in rows[1:] for cell in row)
     if all(any(map(cell.is_above_or_below, names)) for cell in values):
         return []
-    stacks = _stacks(rows[1:])
-    extents = [(each.left, each.right) for each in names], [(c.left, c.right) for c in stacks]
-    return [Column(*each) for each in centred_columns(*extents)]
+    extents = [(each.left, each.right) for each in names]
+    stacks = [(each.left, each.right, each.side()) for each in _stacks(rows[1:])]
+    return [Column(*each) for each in centred_columns(extents, stacks)]
 
 
 def _stacks(rows: Sequence[Sequence[Span]]) -> list[Column]:
     """Cells that stand above one another, from left to right."""
     columns: list[Column] = []
-    for row in sorted((row for row in rows if len(row) > 1), key=len, reverse=True):
-        for cell in row:
+    for at, row in sorted(enumerate(rows), key=lambda pair: len(pair[1]), reverse=True):
+        for cell in row if len(row) > 1 else ():
             crossed = [column for column in columns if column.holds(cell)]
+            if len(crossed) == 2 and _are_name_and_values(*crossed):
+                # Short values can miss their own name, which a longer one then reaches.
+                columns = [column for column in columns if column not in crossed]
+                columns += (crossed := [crossed[0].joined(crossed[1])])
             if not crossed and len(columns) <= MAX_COLUMNS:
-                columns.append(Column(cell.left, cell.right))
+                columns.append(Column(cell.left, cell.right, {at: cell}))
             elif len(crossed) == 1:
                 crossed[0].left = min(crossed[0].left, cell.left)
                 crossed[0].right = max(crossed[0].right, cell.right)
+                crossed[0].cells[at] = cell
     return sorted(columns, key=lambda column: column.left)
 
 
-def _with_headers_joined(
-    columns: Sequence[Column], named: set[int], steps: Sequence[int]
-) -> list[Column]:
-    """A header that is set left, over figures that are set right, does not overlap them."""
-    columns = [replace(column) for column in columns]
-    for step in steps:
-        for header, values in pairwise(columns[::step]):
-            is_name = 0 in header.rows and header.rows <= named
-            if is_name and values.rows and not values.rows & named:
-                values.left = min(values.left, header.left)
-                values.right = max(values.right, header.right)
-                header.rows, values.rows = set(), values.rows | header.rows
-    return [column for column in columns if column.rows]
+def _are_name_and_values(one: Column, other: Column) -> bool:
+    return {0} in (one.rows, other.rows) and one.rows.isdisjoint(other.rows)
+
+
+def _with_headers_joined(columns: list[Column], named: set[int]) -> list[Column]:
+    """A name need not overlap its values, as when it is set left and they are set right."""
+    # Values that are set right end after their name, and those set left begin before it.
+    for step in 1, -1:
+        columns = _paired(columns, named, step, {step})
+    before, after = (
+        _paired(_paired(columns, named, step, _ANY_SIDE), named, -step, _ANY_SIDE)
+        for step in (1, -1)
+    )
+    if len(before) == len(after) and not any(map(_has_name_set_left, columns[1:])):
+        for one, other in zip(before, after, strict=True):
+            one.is_doubtful = one.rows != other.rows
+    return min(before, after, key=len)
+
+
+def _paired(columns: Sequence[Column], named: set[int], step: int, sides: set[int]) -> list[Column]:
+    """Joins each bare name to nameless values beside it: on its right, if `step` is 1."""
+    paired: list[Column] = []
+    for column in columns[::step]:
+        follows_name = paired and 0 in paired[-1].cells and paired[-1].rows <= named
+        if follows_name and named.isdisjoint(column.cells) and column.side() in sides:
+            paired.append(paired.pop().joined(column))
+        else:
+            paired.append(replace(column))
+    return paired[::step]
+
+
+def _has_name_set_left(column: Column) -> bool:
+    return 0 in column.cells and column.side() < 0
 
 
 def without_gaps(columns: list[Column]) -> list[Column]:

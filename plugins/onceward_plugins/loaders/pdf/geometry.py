@@ -84,3 +84,5 @@ class Table(NamedTuple):
     columns: list[tuple[float, float]]
     """The left and right of each."""
     spans: list[Span]
+    is_doubtful: bool = False
+    """Some values stand between two names, and may belong to either."""

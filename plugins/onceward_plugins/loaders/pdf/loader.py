@@ -37,7 +37,7 @@ Block = str | Table
 def load_pdf(file: BinaryIO) -> Iterator[Document | Rejection]:
     content = read_whole(file, MAX_FILE_BYTES)
     pages: list[list[Block]] = []
-    scanned, commented = [], []
+    scanned, commented, doubtful = [], [], []
     with _pdfium, closing(pypdfium2.PdfDocument(content)) as pdf:
         title, form = pdf.get_metadata_value("Title"), pdf.get_formtype()
         pdf.init_forms(pdfium.FPDF_FORMFILLINFO(version=2))
@@ -51,6 +51,8 @@ def load_pdf(file: BinaryIO) -> Iterator[Document | Rejection]:
                 if has_comments(page):
                     commented.append(number)
                 blocks = _blocks(rules, with_fields(page, quarters, spans))
+            if any(isinstance(block, Table) and block.is_doubtful for block in blocks):
+                doubtful.append(number)
             pages.append(_with_header_carried(blocks, pages[-1]) if pages else blocks)
             report_progress(number / len(pdf))
     if not (text := "\n\n".join(filter(None, map(_text, pages)))):
@@ -61,6 +63,12 @@ def load_pdf(file: BinaryIO) -> Iterator[Document | Rejection]:
     if commented:
         source = f"comments on {numbered('page', commented)}"
         yield Rejection(source=source, reason="They are not read.", warning=True)
+    if doubtful:
+        reason = (
+            "A table without lines has an empty column, and values that stand between two names. "
+            "They were put under the left one. Check them, or save the table with lines."
+        )
+        yield Rejection(source=numbered("page", doubtful), reason=reason, warning=True)
     if form == pdfium.FORMTYPE_XFA_FULL:
         reason = "XFA forms are not read. Print it to a PDF first."
         yield Rejection(source="its form", reason=reason, warning=True)
