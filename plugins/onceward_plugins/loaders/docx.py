@@ -21,11 +21,15 @@ _TEXT_PART = re.compile(r"word/(document\d*|footnotes|endnotes)\.xml")
 _MARGIN_PART = re.compile(r"word/(header|footer)\d*\.xml")
 _MAX_COLUMNS = 63
 _HIDDEN_RUNS = "//w:r[w:t][w:rPr/w:vanish[not(@w:val='0' or @w:val='false' or @w:val='off')]]"
+_SYMBOL_TEXT = "//w:r[w:rPr/w:rFonts/@w:ascii='Symbol']/w:t"
+_SYNONYMS = {"cr": "br", "ptab": "tab", "dstrike": "strike"}
+_WRAPPERS = ["fldSimple", "dir", "bdo", "ruby", "rubyBase"]
 _UNREAD = {
     "comments": (r"word/comments\.xml", "comment"),
     "charts": (r"word/charts/chart.*\.xml", "chart"),
     "SmartArt diagrams": (r"word/diagrams/data.*\.xml", "t"),
     "ActiveX form controls": (r"word/activeX/activeX.*\.xml", "ocx"),
+    "inserted files": (r"word/document\d*\.xml", "altChunk"),
 }
 
 
@@ -71,6 +75,8 @@ def _made_explicit(archive: zipfile.ZipFile) -> tuple[io.BytesIO, bool]:
                 for run in root.xpath(_HIDDEN_RUNS, namespaces=_NAMES):
                     run.getparent().remove(run)
                     has_hidden_text = True
+                _use_known_elements(root)
+                _write_symbols(root)
                 _shift_runs(root, _shifting_styles(styles))
                 _indent_rows(root)
                 _flatten_equations(root)
@@ -80,6 +86,29 @@ def _made_explicit(archive: zipfile.ZipFile) -> tuple[io.BytesIO, bool]:
             else:
                 copy.writestr(name, archive.read(name))
     return content, has_hidden_text
+
+
+def _use_known_elements(root: Any) -> None:
+    """mammoth drops what it does not know, so text is lost or runs into the next."""
+    etree.strip_tags(root, *(_W + name for name in _WRAPPERS))
+    for name, known in _SYNONYMS.items():
+        for element in root.findall(f".//{_W}{name}"):
+            element.tag = _W + known
+    for line_break in root.iter(f"{_W}br"):
+        line_break.attrib.clear()  # That of a page or a column ends the line too.
+
+
+def _write_symbols(root: Any) -> None:
+    """In the font Symbol, `m` shows as the sign for micro. mammoth knows that only of a `sym`."""
+    for text in root.xpath(_SYMBOL_TEXT, namespaces=_NAMES):
+        for letter in text.text or "":
+            if letter.isascii() or "\uf020" <= letter <= "\uf0ff":
+                part = etree.Element(f"{_W}sym", {f"{_W}font": "Symbol"})
+                part.set(f"{_W}char", f"{ord(letter):04X}")
+            else:
+                (part := etree.Element(f"{_W}t")).text = letter
+            text.addprevious(part)
+        text.getparent().remove(text)
 
 
 def _shifting_styles(styles: Any) -> dict[str, str]:

@@ -14,11 +14,27 @@ from soupsieve import SelectorSyntaxError
 from onceward.api.knowledge.v1.document_pb2 import Document, Rejection
 from onceward.text import WESTERN, encoding_of
 from onceward_plugins.loaders import scripts
+from onceward_plugins.loaders.numbering import written_number
 from onceward_plugins.loaders.plain import from_markdown, read_whole, warn_if_guessed
 from onceward_plugins.loaders.tables import Cell, spread, to_markdown
 
-_NOT_CONTENT = ["title", "script", "style", "template", "noscript", "nav", "svg"]
-_SHIFTED = re.compile(r"vertical-align\s*:\s*(super|sub)\b", re.IGNORECASE)
+_NOT_CONTENT = ["title", "script", "style", "template", "noscript", "nav", "svg", "annotation"]
+# markdownify does not know these, and would run their text into the next.
+_BLOCKS = "address aside center details fieldset figure footer form header legend main summary"
+_STYLED = re.compile(
+    r"vertical-align\s*:\s*(?:(?P<sup>super)|(?P<sub>sub))\b"
+    r"|text-decoration[-\w\s]{0,20}:[\w\s]{0,40}(?P<s>line-through)",
+    re.IGNORECASE,
+)
+_MATH = {
+    "msup": "{}^({})",
+    "msub": "{}_({})",
+    "msubsup": "{}_({})^({})",
+    "mfrac": "({})/({})",
+    "msqrt": "√({whole})",
+    "mroot": "({})^(1/({}))",
+}
+_LIST_TYPES = {"a": "lowerLetter", "A": "upperLetter", "i": "lowerRoman", "I": "upperRoman"}
 # Browsers read all of these as Windows-1252.
 _WESTERN_LABEL = re.compile(r"iso[-_]?8859-?1|latin-?1|(us-)?ascii")
 _SECTIONS = ["thead", "tbody", "tfoot", "table"]
@@ -43,7 +59,11 @@ def from_html(markup: str) -> Document:
     _apply_styles(page)
     for element in page(_NOT_CONTENT):
         element.extract()
+    for element in page(_BLOCKS.split()):
+        element.name = "div"
     _unwrap_layout_tables(page)
+    _flatten_equations(page)
+    _write_labels(page)
     converter = _Converter(
         heading_style="atx", escape_underscores=False, escape_asterisks=False, strip=["a"]
     )
@@ -51,16 +71,39 @@ def from_html(markup: str) -> Document:
 
 
 def _apply_styles(page: BeautifulSoup) -> None:
-    """Word processors export a superscript as a styled `span`."""
-    styled = [(each, _SHIFTED.search(str(each["style"]))) for each in page.find_all(style=True)]
+    """Word processors export a superscript, or text that is struck out, as a styled `span`."""
+    styled = [(each, _STYLED.search(str(each["style"]))) for each in page.find_all(style=True)]
     rules = [rule for sheet in page("style") for rule in sheet.get_text().split("}")]
-    for rule in list(filter(_SHIFTED.search, rules))[:_MAX_STYLE_RULES]:
+    for rule in list(filter(_STYLED.search, rules))[:_MAX_STYLE_RULES]:
         with suppress(SelectorSyntaxError, NotImplementedError):
             selector = rule.rpartition("{")[0]
-            styled += [(each, _SHIFTED.search(rule)) for each in page.select(selector)]
-    for element, shift in styled:
-        if shift and element.name in ("span", "a", "small", "font"):
-            element.name = shift[1].lower()[:3]
+            styled += [(each, _STYLED.search(rule)) for each in page.select(selector)]
+    for element, style in styled:
+        if style and element.name in ("span", "a", "small", "font"):
+            element.name = str(style.lastgroup)
+
+
+def _flatten_equations(page: BeautifulSoup) -> None:
+    """MathML marks the parts of a power or a fraction only by their order."""
+    for element in reversed(page(list(_MATH))):
+        parts = [each.get_text().strip() for each in element.find_all(recursive=False)]
+        with suppress(IndexError):
+            element.string = _MATH[element.name].format(*parts, whole="".join(parts))
+
+
+def _write_labels(page: BeautifulSoup) -> None:
+    """Markdown counts only upwards and in digits, so clause (b) would become clause 2."""
+    for items in page.select("ol[type]:not([type='1']), ol[reversed], ol:has(> li[value])"):
+        entries, step = items("li", recursive=False), -1 if items.has_attr("reversed") else 1
+        number = _number(items, "start", len(entries) if step < 0 else 1)
+        for entry in entries:
+            number = _number(entry, "value", number)
+            label = written_number(number, _LIST_TYPES.get(str(items.get("type")), ""))
+            first = next((each for each in entry.contents if str(each).strip()), None)
+            line = first if isinstance(first, Tag) and first.name == "p" else entry
+            line.insert(0, f"{label}. ")
+            entry.name, number = "div", number + step
+        items.name = "div"
 
 
 def _unwrap_layout_tables(page: BeautifulSoup) -> None:
@@ -86,6 +129,9 @@ class _Converter(MarkdownConverter):
 
     def convert_sub(self, el: Tag, text: str, parent_tags: set[str]) -> str:
         return scripts.mark(text.strip("*") or text, "subscript")
+
+    def convert_strike(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        return f"~~{text}~~" if text.strip() else text
 
     def convert_input(self, el: Tag, text: str, parent_tags: set[str]) -> str:
         kind = str(el.get("type", "")).lower()
@@ -124,8 +170,8 @@ class _Converter(MarkdownConverter):
         return [
             Cell(
                 self._content.get(id(cell), ""),
-                min(_span(cell, "rowspan") or rows, rows),  # 0 reaches to the end.
-                min(_span(cell, "colspan") or 1, _MAX_SPAN),
+                min(_number(cell, "rowspan") or rows, rows),  # 0 reaches to the end.
+                min(_number(cell, "colspan") or 1, _MAX_SPAN),
                 is_header=cell.name == "th" or _section(row) == "thead",
             )
             for cell in _cells_of(row)
@@ -144,6 +190,6 @@ def _section(row: Tag) -> str:
     return row.parent.name if row.parent else ""
 
 
-def _span(cell: Tag, attribute: str) -> int:
-    number = re.match(r"\s*(\d{1,6})", str(cell.get(attribute, "")))
-    return int(number[1]) if number else 1
+def _number(element: Tag, attribute: str, default: int = 1) -> int:
+    number = re.match(r"\s*(\d{1,6})", str(element.get(attribute, "")))
+    return int(number[1]) if number else default

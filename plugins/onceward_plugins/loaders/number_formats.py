@@ -5,7 +5,9 @@ from decimal import ROUND_HALF_UP, Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
-_LITERAL = re.compile(r'"([^"]*)"|\\(.)|\[\$([^\]-]*)[^\]]*\]|([-+()$£€¥%])|\[[^\]]*\]|[_*].')
+_LITERAL = re.compile(
+    r'"([^"]*)"|\\(.)|\[\$([^\]-]*)[^\]]*\]|([-+()$%\x80-\uffff])|\[[^\]]*\]|[_*].'
+)
 _DIGITS = re.compile(r" *(?:(General)|([#0](?:[#,0]*[#0])?)(?:\.(0*)(#*))?(,*)) *", re.IGNORECASE)
 _CODE = re.compile(r"0+(?:\\?[- ]0+)+")
 _CONDITION = re.compile(r"\[[<>=]")

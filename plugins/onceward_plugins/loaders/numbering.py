@@ -40,7 +40,7 @@ def write_numbers(root: Any, numbering: Any, styles: Any) -> None:
         for at in {int(digit) - 1 for digit in re.findall(r"%([1-9])", label)}:
             shown = _level(own, rules[rule_id], at)
             style = "" if level.find(f"{_W}isLgl") is not None else _value(shown, "w:numFmt")
-            label = label.replace(f"%{at + 1}", _written(count.get(at, _start(shown)), style))
+            label = label.replace(f"%{at + 1}", written_number(count.get(at, _start(shown)), style))
         _replace_numbering(paragraph, label)
 
 
@@ -68,7 +68,7 @@ def _start(level: Any) -> int:
     return int(_value(level, "w:start") or 1)
 
 
-def _written(number: int, style: str) -> str:
+def written_number(number: int, style: str) -> str:
     if not (0 < number < 4000 and style.endswith(("Letter", "Roman"))):
         return f"{number:02}" if style == "decimalZero" else str(number)
     text = ""

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 from zipfile import ZipFile
 
+from openpyxl.styles.numbers import is_date_format
+from openpyxl.utils.datetime import from_excel
 from pptx import Presentation
 from pptx.oxml import parse_xml
 from pptx.oxml.ns import nsdecls, qn
@@ -12,12 +14,14 @@ from pptx.shapes.group import GroupShape
 from onceward.api.knowledge.v1.document_pb2 import Document, Rejection
 from onceward.documents import report_progress
 from onceward_plugins.loaders.equations import linear
+from onceward_plugins.loaders.number_formats import formatted
 from onceward_plugins.loaders.office import read_archive, unread_parts
 from onceward_plugins.loaders.plain import numbered, without_text
 from onceward_plugins.loaders.scripts import Position, join_runs
 from onceward_plugins.loaders.tables import Cell, spread, to_markdown
 
 _UNREAD = {"comments": (r"ppt/comments/.*\.xml", "cm")}
+_MAX_POINTS = 1_048_576
 
 
 def load_pptx(file: BinaryIO) -> Iterator[Document | Rejection]:
@@ -109,7 +113,34 @@ def _chart(chart: Any) -> Iterator[str]:
         yield _text(chart.chart_title.text_frame)
     for plot in chart.plots:
         labels = [" ".join(levels) for levels in plot.categories.flattened_labels]
-        rows = [["", *labels]]
+        rows: list[list[str]] = []
         for series in plot.series:
-            rows.append([series.name, *("" if v is None else f"{v:.15g}" for v in series.values)])
-        yield to_markdown(spread([[Cell(text) for text in row] for row in rows]))
+            if xs := _points(series, "xVal"):  # Each series of a scatter chart has its own.
+                yield _grid([["x", *xs], [series.name, *_points(series, "yVal")]])
+            else:
+                rows = rows or [["", *(_points(series, "cat/c:numRef") or labels)]]
+                rows.append([series.name, *(_points(series, "val") or _points(series, "yVal"))])
+        yield _grid(rows)
+
+
+def _points(series: Any, part: str) -> list[str]:
+    """As the chart shows them. python-pptx gives a date or a percentage as a bare number."""
+    find = series._element.xpath
+    number_format = find(f"string(c:{part}//c:formatCode)") or "General"
+    points = {int(each.get("idx")): each.findtext(qn("c:v")) for each in find(f"c:{part}//c:pt")}
+    if (count := max(points, default=-1) + 1) > _MAX_POINTS:
+        raise ValueError(f"A chart in it has over {_MAX_POINTS:,} points")
+    return [_shown(points.get(at, ""), number_format) for at in range(count)]
+
+
+def _shown(text: str, number_format: str) -> str:
+    try:
+        if is_date_format(number_format):
+            return str(from_excel(float(text))).removesuffix(" 00:00:00")
+        return formatted(float(text), number_format)
+    except (ValueError, ArithmeticError):  # A name, or a point with no value.
+        return text
+
+
+def _grid(rows: list[list[str]]) -> str:
+    return to_markdown(spread([[Cell(text) for text in row] for row in rows]))

@@ -2,7 +2,7 @@
 
 import io
 import zipfile
-from datetime import timedelta
+from datetime import date, timedelta
 
 import docx
 import openpyxl
@@ -12,6 +12,8 @@ from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from openpyxl.chart import BarChart
 from openpyxl.comments import Comment
+from pptx.chart.data import CategoryChartData, XyChartData
+from pptx.enum.chart import XL_CHART_TYPE
 
 from tests.support.documents import loaded, saved, text_of
 
@@ -37,6 +39,7 @@ def warned(items):
     ("value", "number_format", "shown"),
     [
         (0.075, "#.#%", "7.5%"),
+        (12, "₹#,##0", "₹12"),
         (12, 'General" kg"', "12 kg"),
         (12, '#,###" kg"', "12 kg"),
         (-5, '0.00" cr";0.00" dr"', "-5.00 dr"),
@@ -181,3 +184,48 @@ def test_the_activex_controls_of_a_word_form_are_named():
         archive.writestr("word/activeX/activeX1.xml", '<ax:ocx xmlns:ax="urn:controls"/>')
     _, warning = loaded("a.docx", content.getvalue())
     assert warning.source == "a.docx, ActiveX form controls"
+
+
+@pytest.mark.parametrize(
+    ("markup", "text"),
+    [
+        ('<w:fldSimple w:instr="MERGEFIELD Sum"><w:r><w:t>0</w:t></w:r></w:fldSimple>', "50"),
+        ('<w:dir w:val="ltr"><w:r><w:t>0</w:t></w:r></w:dir>', "50"),
+        (
+            "<w:r><w:ruby><w:rt><w:r><w:t>えん</w:t></w:r></w:rt>"
+            "<w:rubyBase><w:r><w:t>円</w:t></w:r></w:rubyBase></w:ruby></w:r>",
+            "5円",
+        ),
+        ('<w:r><w:br w:type="page"/><w:t>6</w:t><w:cr/><w:t>7</w:t></w:r>', "5  \n6  \n7"),
+        ("<w:r><w:ptab/><w:t>6</w:t></w:r>", "5 6"),
+        ("<w:r><w:rPr><w:dstrike/></w:rPr><w:t>6</w:t></w:r>", "5~~6~~"),
+        ('<w:r><w:rPr><w:rFonts w:ascii="Symbol"/></w:rPr><w:t>mW</w:t></w:r>', "5μΩ"),
+    ],
+)
+def test_what_follows_a_figure_in_word_is_read_as_it_is_shown(markup, text):
+    word = docx.Document()
+    word.add_paragraph("5")._p.extend(parse_xml(f"<w:p {nsdecls('w')}>{markup}</w:p>"))
+    assert text_of("a.docx", saved(word)) == text
+
+
+def test_a_file_that_is_inserted_in_word_is_named():
+    word = docx.Document()
+    word.add_paragraph("Terms")._p.addnext(parse_xml(f"<w:altChunk {nsdecls('w')}/>"))
+    assert warned(loaded("a.docx", saved(word))) == ["inserted files"]
+
+
+def test_a_chart_keeps_its_dates_percentages_and_both_coordinates():
+    shares, points = CategoryChartData(number_format="0%"), XyChartData()
+    shares.categories = [date(2024, 5, 1), date(2024, 6, 1)]
+    shares.add_series("Share", [None, 0.25])
+    points.add_series("Load").add_data_point(10, 3)
+    deck = pptx.Presentation()
+    shapes = deck.slides.add_slide(deck.slide_layouts[6]).shapes
+    shapes.add_chart(XL_CHART_TYPE.LINE, 0, 0, 9, 9, shares)
+    shapes.add_chart(XL_CHART_TYPE.XY_SCATTER, 0, 0, 9, 9, points)
+    assert text_of("a.pptx", saved(deck)).splitlines()[2::2] == [
+        "|  | 2024-05-01 | 2024-06-01 |",
+        "| Share |  | 25% |",
+        "| x | 10 |",
+        "| Load | 3 |",
+    ]
