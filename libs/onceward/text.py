@@ -59,10 +59,13 @@ def encoding_of(data: bytes, declared: str = "") -> str:
         include_encodings=_ENCODINGS,
         no_match_encoding=None,
     )
-    best = ranked[0]["encoding"] or "ascii"  # None is for text with control characters.
+    best = ranked[0]["encoding"] or ""  # None is for data with control characters.
     if best.startswith("utf"):
         return best
-    if declared or best == "ascii":
+    if not best and b"\0" in data:  # Such as UTF-16 that is too short to tell.
+        raise unknown_encoding()
+    # chardet believes any code page that a text mentions. Only ISO-2022 hides in ASCII bytes.
+    if declared or not best or (data.isascii() and not best.startswith("iso2022")):
         return declared or "utf-8"
     least = ranked[0]["confidence"] - _TIE
     if not any(each["encoding"] == WESTERN and each["confidence"] >= least for each in ranked):

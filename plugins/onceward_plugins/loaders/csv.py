@@ -4,8 +4,8 @@ import importlib.util
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cache
-from itertools import chain, islice
+from functools import cache, partial
+from itertools import chain, islice, tee
 from types import ModuleType
 from typing import BinaryIO
 
@@ -16,6 +16,7 @@ from onceward_plugins.loaders.plain import encoding_of_file, read_lines, warn_if
 from onceward_plugins.loaders.sheets import in_parts, read_sheet
 
 _TOP_LINES = 60
+_FENCE = re.compile(r"```\w*\s*")
 
 
 def load_csv(file: BinaryIO) -> Iterator[Document | Rejection]:
@@ -37,13 +38,19 @@ def _csv_module() -> ModuleType:
 
 def _rows(lines: Iterator[str]) -> Iterator[Row]:
     top = list(islice(lines, _TOP_LINES))
-    reader = _csv_module().reader(
-        chain(top, lines), delimiter=_delimiter(top), skipinitialspace=True
-    )
-    first_line = 1
+    parse = partial(_csv_module().reader, delimiter=_delimiter(top), skipinitialspace=True)
+    lines, copy = tee(chain(top, lines))
+    reader, first_line = parse(lines), 1
     for number, row in enumerate(reader, 1):
+        own_lines = list(islice(copy, reader.line_num + 1 - first_line))
+        if len(own_lines) > 1:  # A stray quotation mark would swallow the rows below it.
+            try:
+                next(parse(own_lines, strict=True))
+            except _csv_module().Error:
+                raise ValueError(f"A quotation mark on line {first_line} is not closed") from None
         cells = [cell.strip() for cell in row]
-        if cells[:1] != ["sep="]:  # Excel's hint.
+        # Excel's hint, and the fence of a table that was copied from a chat.
+        if cells[:1] != ["sep="] and not _FENCE.fullmatch(own_lines[0]):
             yield Row(number, cells, first_line)
         first_line = reader.line_num + 1
 

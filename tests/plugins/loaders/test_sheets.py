@@ -255,3 +255,29 @@ def test_the_zero_that_xlsxwriter_stores_for_a_formula_is_not_its_result():
 def test_the_first_row_of_a_sheet_without_a_header_is_data():
     content = "2024-05-01,Harbour,250.00\n2024-05-02,Quay,30.00\n"
     assert text_of("a.csv", content) == "2024-05-01; Harbour; 250.00\n\n2024-05-02; Quay; 30.00"
+
+
+@pytest.mark.parametrize(("text", "encoding"), [("1,2\n", "utf-16-le"), ("Да\n", "utf-16-be")])
+def test_unicode_that_is_too_short_to_tell_is_refused(text, encoding):
+    (refusal,) = loaded("a.txt", text.encode(encoding))
+    assert not refusal.warning
+    assert "Save it as UTF-8" in refusal.reason
+
+
+@pytest.mark.parametrize(
+    "text", ['<meta charset="koi8-r">', "# coding: cp1252", "\x1b[1mok\x1b[0m"]
+)
+def test_ascii_is_read_whatever_code_page_or_colours_it_mentions(text):
+    assert text_of("a.txt", text) == text
+
+
+def test_the_fence_around_a_table_is_no_row():
+    assert text_of("a.csv", f"```csv\n{TABLE}```\n") == ROWS
+    code = "```\nx\n```\n."
+    assert loaded("a.csv", f'```\nid,text\n1,"{code}"\n```') == [doc("1", code)]
+
+
+@pytest.mark.parametrize("below", ["nut,small", 'nut,"small, new"'])
+def test_a_stray_quotation_mark_does_not_swallow_the_rows_below(below):
+    (refusal,) = loaded("a.csv", f'item,note\npipe,"big\n{below}\n')
+    assert refusal.reason == "A quotation mark on line 2 is not closed."
