@@ -16,6 +16,7 @@ from onceward_plugins.loaders.plain import encoding_of_file, read_lines, warn_if
 from onceward_plugins.loaders.sheets import in_parts, read_sheet
 
 _TOP_LINES = 60
+_DECIMAL = re.compile(r"\W*\d[\d. ]*,\d+\W*")
 _FENCE = re.compile(r"```\w*\s*")
 
 
@@ -58,9 +59,12 @@ def _rows(lines: Iterator[str]) -> Iterator[Row]:
 def _delimiter(top: Sequence[str]) -> str:
     """The mark that most lines have equally often, outside quotation marks."""
     bare = re.sub(r'"[^"]*"', "", "".join(top)).splitlines()
+    # With one column, a file from a country of decimal commas has no semicolon to show that.
+    name, *values = [line for line in bare if line.strip()] or [""]
+    has_one_column = "," not in name and all(_DECIMAL.fullmatch(v) for v in values if "," in v)
 
     def agreement(mark: str) -> int:
         counts = Counter(line.count(mark) for line in bare if mark in line)
         return counts.total() + max(counts.values(), default=0)
 
-    return max("\t;,|", key=agreement)
+    return max("\t;|" if has_one_column else "\t;,|", key=agreement)

@@ -15,12 +15,19 @@ from onceward.api.knowledge.v1.document_pb2 import Document, Rejection
 from onceward.documents import report_progress
 from onceward_plugins.loaders.equations import linear
 from onceward_plugins.loaders.number_formats import formatted
+from onceward_plugins.loaders.numbering import written_number
 from onceward_plugins.loaders.office import read_archive, unread_parts
 from onceward_plugins.loaders.plain import numbered, without_text
 from onceward_plugins.loaders.scripts import Position, join_runs
 from onceward_plugins.loaders.tables import Cell, spread, to_markdown
 
 _UNREAD = {"comments": (r"ppt/comments/.*\.xml", "cm")}
+_NUMBER_STYLES = {
+    "alphaLc": "lowerLetter",
+    "alphaUc": "upperLetter",
+    "romanLc": "lowerRoman",
+    "romanUc": "upperRoman",
+}
 _MAX_POINTS = 1_048_576
 
 
@@ -84,7 +91,25 @@ def _blocks(shapes: Iterable[Any]) -> Iterator[str]:
 
 def _text(frame: Any) -> str:
     paragraphs = () if frame is None else frame.paragraphs
-    return "\n".join(join_runs(_runs(paragraph)) for paragraph in paragraphs).strip()
+    counts: dict[int, int] = {}
+    lines = []
+    for paragraph in paragraphs:
+        text = join_runs(_runs(paragraph))
+        lines.append(_next_number(paragraph, counts) + text if text.strip() else text)
+    return "\n".join(lines).strip()
+
+
+def _next_number(paragraph: Any, counts: dict[int, int]) -> str:
+    """Its automatic number, if it has one. `counts` has the last of each list above, by depth."""
+    depth, rule = paragraph.level, paragraph._p.find(f"{qn('a:pPr')}/{qn('a:buAutoNum')}")
+    for ended in [at for at in counts if at > depth or (at == depth and rule is None)]:
+        del counts[ended]
+    if rule is None:
+        return ""
+    counts[depth] = counts[depth] + 1 if depth in counts else int(rule.get("startAt", 1))
+    scheme = rule.get("type", "")
+    number = written_number(counts[depth], _NUMBER_STYLES.get(scheme[:7], ""))
+    return f"{number}) " if "Paren" in scheme else f"{number}. "
 
 
 def _runs(paragraph: Any) -> Iterator[tuple[str, Position]]:

@@ -229,3 +229,24 @@ def test_a_chart_keeps_its_dates_percentages_and_both_coordinates():
         "| x | 10 |",
         "| Load | 3 |",
     ]
+
+
+def test_the_lists_of_a_slide_have_their_automatic_numbers():
+    deck = pptx.Presentation()
+    frame = deck.slides.add_slide(deck.slide_layouts[1]).placeholders[1].text_frame
+    for text, depth, rule in [
+        ("Stop", 0, {"type": "arabicPeriod", "startAt": "3"}),
+        ("Pump", 1, {"type": "alphaLcParenR"}),
+        ("Valve", 1, {"type": "alphaLcParenR"}),
+        ("Drain", 0, {"type": "arabicPeriod", "startAt": "3"}),
+        ("Later", 0, None),
+        ("Fill", 0, {"type": "romanUcPeriod"}),
+    ]:
+        paragraph = frame.add_paragraph()
+        paragraph.text, paragraph.level = text, depth
+        if rule:
+            properties = paragraph._p.get_or_add_pPr()
+            properties.append(properties.makeelement(pptx.oxml.ns.qn("a:buAutoNum"), rule))
+    assert text_of("a.pptx", saved(deck)).endswith(
+        "3. Stop\na) Pump\nb) Valve\n4. Drain\nLater\nI. Fill"
+    )

@@ -281,3 +281,14 @@ def test_the_fence_around_a_table_is_no_row():
 def test_a_stray_quotation_mark_does_not_swallow_the_rows_below(below):
     (refusal,) = loaded("a.csv", f'item,note\npipe,"big\n{below}\n')
     assert refusal.reason == "A quotation mark on line 2 is not closed."
+
+
+@pytest.mark.parametrize(
+    ("content", "last"),
+    [
+        ("Preis\n2\n-1,50\n1.200,75 €\n", "Preis: 1.200,75 €"),
+        ("Sales\nyear,units\n2024,150\n", "year: 2024; units: 150"),
+    ],
+)
+def test_a_decimal_comma_does_not_split_a_single_column(content, last):
+    assert text_of("a.csv", content).splitlines()[-1] == last
