@@ -127,6 +127,19 @@ def model_failure(error: Exception, status: int | None, *, is_unreachable: bool)
     )
 
 
+def cut_stream() -> ModelError:
+    """The frameworks' clients would take what they have got for the whole reply.
+
+    This kind gets only a few tries, since each is paid for and some servers never mark an end.
+    """
+    return ModelError(
+        "malformed_reply",
+        "The stream ended before the reply did. If this model never marks the end of a reply, "
+        "set `stream: false`.",
+        retryable=True,
+    )
+
+
 async def call_tool(
     ctx: WorkflowContext,
     name: str,

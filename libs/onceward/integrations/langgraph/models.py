@@ -1,16 +1,19 @@
 """Model requests."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, message_chunk_to_message
 from langchain_core.messages.ai import add_ai_message_chunks
+from langchain_core.messages.tool import invalid_tool_call
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.constants import TAG_NOSTREAM
 
 from onceward.api.provider.v1.completion_pb2 import Completion, Usage
+from onceward.errors import ModelError
 from onceward.integrations import recording
 from onceward.integrations.langgraph import codec
 from onceward.integrations.langgraph.scope import SCOPE, Scope
@@ -18,6 +21,7 @@ from onceward.integrations.refusals import refusal
 
 _UNREACHABLE = {"APIConnectionError", "TransportError", "ConnectionError", "TimeoutError"}
 """By name, since each vendor's package has classes of its own."""
+_ENDINGS = ("finish_reason", "normalized_finish_reason", "stop_reason", "done_reason")
 
 
 async def request(
@@ -36,13 +40,10 @@ async def request(
                 message = await _streamed(model, input, config, options)
             else:
                 message = await model.ainvoke(input, config, **options)
+        except ModelError:
+            raise
         except Exception as error:
-            status = _first_of(error, "status_code", "code")
-            raise recording.model_failure(
-                error,
-                status if isinstance(status, int) else None,
-                is_unreachable=any(kind.__name__ in _UNREACHABLE for kind in type(error).__mro__),
-            ) from error
+            raise _failure(error) from error
         used, has_calls = _usage(message.usage_metadata), bool(message.tool_calls)
         completion = recording.reply(codec.encode(message), message.text, used, has_calls=has_calls)
         completion.model = message.response_metadata.get("model_name") or ""
@@ -58,6 +59,18 @@ async def request(
     )
     reply: AIMessage = codec.decode(native)
     return reply
+
+
+def _failure(error: Exception) -> ModelError:
+    if isinstance(error, ValueError) and str(error).startswith("No generation chunks"):
+        return recording.cut_stream()
+    code = _first_of(error, "status_code", "code")
+    is_lost = any(kind.__name__ in _UNREACHABLE for kind in type(error).__mro__)
+    return recording.model_failure(
+        error,
+        code if isinstance(code, int) else None,
+        is_unreachable=is_lost or getattr(error, "is_retryable", False),
+    )
 
 
 def _check_vendors_tools(model: BaseChatModel, options: Mapping[str, Any]) -> None:
@@ -79,10 +92,40 @@ async def _streamed(
         chunks.append(chunk)
         thoughts = (each.get("reasoning", "") for each in chunk.content_blocks)
         recording.show(chunk.text, "".join(map(str, thoughts)))
-    is_in_pieces = isinstance(chunks[0], AIMessageChunk)
-    whole: Any = message_chunk_to_message(add_ai_message_chunks(*chunks)) if is_in_pieces else None
-    message: AIMessage = whole or chunks[0]
-    return message
+    message: AIMessage = chunks[0]
+    if not isinstance(message, AIMessageChunk):
+        return message
+    whole = add_ai_message_chunks(*chunks)
+    if model.require_finish_signal is not False and _was_cut(whole):
+        raise recording.cut_stream()
+    return _with_only_whole_calls(whole)
+
+
+def _was_cut(reply: AIMessageChunk) -> bool:
+    """A vendor ends a stream with a reason or with its usage. A fake model names no vendor."""
+    facts = reply.response_metadata
+    return "model_provider" in facts and not (reply.usage_metadata or any(map(facts.get, _ENDINGS)))
+
+
+def _with_only_whole_calls(reply: AIMessageChunk) -> AIMessage:
+    """LangChain completes a stream's broken JSON, so `{"amount": 49` would pass for 4900.
+
+    Such a call becomes an invalid one, as it does in a reply that is not streamed.
+    """
+    whole, broken = [], []
+    for call in reply.tool_call_chunks:
+        try:
+            json.loads(call["args"] or "{}", strict=False)
+        except (ValueError, RecursionError) as error:
+            name, written, problem = call["name"], call["args"], f"It is not valid JSON: {error}"
+            broken.append(invalid_tool_call(name=name, args=written, id=call["id"], error=problem))
+        else:
+            whole.append(call)
+    if broken:
+        parsed = AIMessageChunk(content="", tool_call_chunks=whole)
+        reply.tool_calls = parsed.tool_calls
+        reply.invalid_tool_calls = [*parsed.invalid_tool_calls, *broken]
+    return cast(AIMessage, message_chunk_to_message(reply))
 
 
 async def count(scope: Scope, model: str, used: Mapping[str, Any]) -> None:

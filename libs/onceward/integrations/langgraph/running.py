@@ -14,7 +14,7 @@ from langgraph.pregel import Pregel
 from onceward._internal.json import compact_json, parse_json
 from onceward.errors import InvalidArgument
 from onceward.integrations.adapter import Adapter, Exchange, Options, rules_from
-from onceward.integrations.langgraph import codec, hooks, updates
+from onceward.integrations.langgraph import codec, hooks, sessions, updates
 from onceward.integrations.langgraph.graphs import GatedGraphs, Graph, adds_messages
 from onceward.integrations.langgraph.plain_code import run_plain
 from onceward.integrations.langgraph.scope import SCOPE, Scope, Visit
@@ -69,16 +69,22 @@ class LangGraphAdapter(Adapter):
         self._graphs = GatedGraphs(self)
         self._graphs.copy_of(graph)
         self._graphs.check_tools_functions()
+        # Without a checkpointer, the graph's author expects each run to start afresh.
+        self._kept_keys = sessions.lasting_keys(graph) if graph.checkpointer else []
+        self._in_session = sessions.taking(graph, self._kept_keys)
 
     def _scope(self, ctx: WorkflowContext, *visits: Visit) -> Scope:
         return Scope(ctx, self, self._graphs.copy_of, self._graphs.read_tool, visits)
 
     async def run(self, ctx: WorkflowContext, input: Any, **options: Any) -> Any:
+        return await self._run(ctx, self._graph, input, **options)
+
+    async def _run(self, ctx: WorkflowContext, graph: Graph, input: Any, **options: Any) -> Any:
         number = _graphs_run[ctx] = _graphs_run.get(ctx, 0) + 1
         scope = self._scope(ctx, Visit(str(number)))
-        input = updates.with_lasting_ids(input, scope, converts=adds_messages(self._graph))
+        input = updates.with_lasting_ids(input, scope, converts=adds_messages(graph))
         with setting(SCOPE, scope), setting(DEFAULT_EXECUTOR, run_plain):
-            state = await self._graph.ainvoke(input, **options)
+            state = await graph.ainvoke(input, **options)
         if "__interrupt__" in updates.fields_of(state):
             raise refusal("It called `interrupt` outside any node or tool, such as in an edge.")
         return state
@@ -94,11 +100,15 @@ class LangGraphAdapter(Adapter):
             config: dict[str, Any] = {"configurable": {"thread_id": ctx.session_id or ctx.run_id}}
             if self.options.max_turns:
                 config["recursion_limit"] = self.options.max_turns
-            state = await self.run(ctx, kept | given, config=config, context=deps) or {}
-            state = dict(updates.fields_of(state))
+            options = {"config": config, "context": deps}
+            gives = builder.schemas[builder.output_schema]
+            if hidden := [key for key in self._kept_keys if key not in gives]:
+                options["output_keys"] = [*self._graph.output_channels, *hidden]
+            whole = await self._run(ctx, self._in_session, kept | given, **options) or {}
+            whole = dict(updates.fields_of(whole))
+            kept = sessions.storable({k: v for k, v in whole.items() if k in self._kept_keys})
+            state = {key: value for key, value in whole.items() if key not in hidden}
             messages = state.pop("messages", [])
-            # Without a checkpointer, the graph's author expects each run to start afresh.
-            kept = {k: v for k, v in state.items() if k in takes and self._graph.checkpointer}
             native = compact_json(codec.encode(_to_remember(before, messages, kept)))
         return Exchange(input, _as_output(state, messages), native)
 

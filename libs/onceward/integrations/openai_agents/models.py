@@ -11,6 +11,8 @@ from agents import Agent, Model, ModelResponse, ModelSettings, MultiProvider
 from openai.types.responses import Response, ResponseCompletedEvent
 
 from onceward.api.provider.v1.completion_pb2 import Completion, Usage
+from onceward.driverkit.failures import stream_failure
+from onceward.errors import ModelError
 from onceward.integrations import recording
 from onceward.integrations.openai_agents.scope import Scope, current
 from onceward.integrations.openai_agents.tools import check_gated
@@ -35,6 +37,7 @@ class RecordedModel(Model):
             chosen._chosen if isinstance(chosen, RecordedModel) else chosen
         )
         self._agent_id = id(agent)
+        self._streams_usage = False
 
     @cached_property
     def _own(self) -> Model:
@@ -71,10 +74,10 @@ class RecordedModel(Model):
                 if is_shown and scope.options.stream:
                     return _reply(await self._streamed(asked))
                 return _reply(await self._own.get_response(**asked))
+            except ModelError:
+                raise
             except Exception as error:
-                status = error.status_code if isinstance(error, openai.APIStatusError) else None
-                lost = isinstance(error, openai.APIConnectionError)
-                raise recording.model_failure(error, status, is_unreachable=lost) from error
+                raise _failure(error) from error
 
         native = await recording.request_model(
             scope.ctx,
@@ -90,16 +93,52 @@ class RecordedModel(Model):
         if (settings := asked["model_settings"]).include_usage is None:
             asked = asked | {"model_settings": replace(settings, include_usage=True)}
         whole = None
-        async for event in self._own.stream_response(**asked):
-            if event.type == "response.output_text.delta":
-                recording.show(event.delta)
-            elif event.type == "response.reasoning_summary_text.delta":
-                recording.show(reasoning=event.delta)
-            elif event.type == "response.completed":
-                whole = event.response
-        if whole is None:
-            raise agents.ModelBehaviorError("The stream ended before the reply was complete.")
+        reported: openai.BaseModel | None = None
+        try:
+            async for event in self._own.stream_response(**asked):
+                if event.type == "response.output_text.delta":
+                    recording.show(event.delta)
+                elif event.type == "response.reasoning_summary_text.delta":
+                    recording.show(reasoning=event.delta)
+                elif event.type == "response.completed":
+                    whole = event.response
+                elif event.type == "response.failed":
+                    reported = event.response.error
+                elif event.type == "error":
+                    reported = event
+        except agents.ModelBehaviorError as error:
+            if "stream ended before" in error.message:
+                raise recording.cut_stream() from error
+            is_outage = reported is not None and _is_outage(reported.to_dict(warnings=False))
+            raise recording.model_failure(error, None, is_unreachable=is_outage) from error
+        if whole is None or self._was_cut(whole):
+            raise recording.cut_stream()
         return ModelResponse(whole.output, _counted(whole), whole.id)
+
+    def _was_cut(self, streamed: Response) -> bool:
+        """The SDK completes any Chat Completions stream, and hides whether it had a finish reason.
+
+        Usage comes last, so its lack is the only sign, unless this server never sends it.
+        """
+        if not isinstance(self._own, agents.OpenAIChatCompletionsModel):
+            return False
+        if streamed.usage and streamed.usage.total_tokens:
+            self._streams_usage = True
+            return False
+        return self._streams_usage or not streamed.output
+
+
+def _failure(error: Exception) -> ModelError:
+    if isinstance(error, openai.APIStatusError):
+        return recording.model_failure(error, error.status_code, is_unreachable=False)
+    is_lost = isinstance(error, openai.APIConnectionError)
+    is_in_stream = type(error) is openai.APIError and _is_outage(error.body)
+    return recording.model_failure(error, None, is_unreachable=is_lost or is_in_stream)
+
+
+def _is_outage(reported: object) -> bool:
+    """For an error that arrived within a stream, and so has no HTTP status."""
+    return stream_failure(reported).retryable
 
 
 def _counted(response: Response) -> agents.Usage:

@@ -3,23 +3,26 @@
 import inspect
 import json
 from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
 from copy import copy
-from typing import Any
+from typing import Any, cast
 
 import agents
-from agents import FunctionTool, ToolOriginType, function_tool
+from agents import Agent, FunctionTool, ToolOriginType, function_tool
 from agents.function_schema import function_schema
 from agents.tool import get_function_tool_origin
 from agents.tool_context import ToolContext
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
+from onceward._internal.json import compact_json
 from onceward.errors import ToolError
 from onceward.integrations import recording
 from onceward.integrations.adapter import closed
 from onceward.integrations.openai_agents.scope import SCOPE
 from onceward.integrations.refusals import refusal
-from onceward.tools.base import DEFAULT_TIMEOUT
+from onceward.tools.base import DEFAULT_TIMEOUT, NotSent
+from onceward.workflows import values
 from onceward.workflows.errors import CallFailed, CallRefused
 
 Invoke = Callable[[ToolContext[Any], str], Awaitable[Any]]
@@ -78,11 +81,16 @@ def check_kind(tool: agents.Tool) -> None:
         )
 
 
+def _as_data(result: Any) -> Any:
+    return to_jsonable_python(result, fallback=str, bytes_mode="base64")
+
+
 class _Gated:
     def __init__(self, tool: FunctionTool, invoke: Invoke) -> None:
         self._tool = tool
         self._invoke = invoke
         self._model = None
+        self._returns: Any = Any
         self._parameters = tool.params_json_schema
         if function := getattr(tool, "__wrapped__", None):
             # The tool's own invoker turns every exception into text that invites another try.
@@ -94,6 +102,7 @@ class _Gated:
                     function, strict_json_schema=False
                 ).params_pydantic_model
                 self._parameters = closed(self._parameters)
+                self._returns = values.result_type(function)
 
     def _check(self, arguments: dict[str, Any]) -> None:
         try:
@@ -109,12 +118,14 @@ class _Gated:
         if not isinstance(arguments, dict):
             return "The arguments must be a JSON object. The call was not made."
 
-        async def invoke(values: dict[str, Any]) -> Any:
-            result = await self._invoke(context, json.dumps(values))
-            return to_jsonable_python(result, fallback=str, bytes_mode="base64")
+        async def invoke(approved: dict[str, Any]) -> Any:
+            sent = json.dumps(approved)
+            if approved != arguments:
+                await self._check_changed(context, sent)
+            return _as_data(await self._invoke(context, sent))
 
         try:
-            return await recording.call_tool(
+            result = await recording.call_tool(
                 scope.ctx,
                 tool.qualified_name,
                 arguments,
@@ -127,6 +138,32 @@ class _Gated:
             )
         except (CallRefused, CallFailed) as error:
             return recording.text_of_failure(error)
+        return self._as_returned(result)
+
+    async def _check_changed(self, context: ToolContext[Any], arguments: str) -> None:
+        """The SDK ran the tool's guardrails before the gate or an approver changed its call."""
+        changed = copy(context)
+        changed.tool_arguments = arguments
+        if context.tool_call:
+            changed.tool_call = context.tool_call.model_copy(update={"arguments": arguments})
+        for guardrail in self._tool.tool_input_guardrails or ():
+            name = guardrail.get_name()
+            try:
+                data = agents.ToolInputGuardrailData(changed, cast(Agent[Any], context.agent))
+                behavior = (await guardrail.run(data)).behavior
+            except Exception as error:
+                raise NotSent(f"The guardrail {name} failed: {error!r}.") from error
+            if behavior["type"] != "allow":
+                raise ToolError(str(behavior.get("message", f"The guardrail {name} said no.")))
+
+    def _as_returned(self, data: Any) -> Any:
+        """Guardrails, hooks and a `tool_use_behavior` expect the type that the function gave."""
+        if isinstance(data, dict | list) and self._returns is not Any:
+            with suppress(Exception):  # The call is over, whatever a validator makes of it.
+                typed = values.adapter(self._returns).validate_json(compact_json(data))
+                if _as_data(typed) == data:  # Otherwise the annotation would lose a part of it.
+                    return typed
+        return data
 
     async def _needs_approval(self, context: ToolContext[Any], arguments: dict[str, Any]) -> bool:
         if not callable(rule := self._tool.needs_approval):

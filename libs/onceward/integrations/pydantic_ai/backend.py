@@ -53,6 +53,8 @@ class _Bound(durable.BoundDurableOperation[Any, Any, Any]):
                     scope.options.rules,
                     repeatable=True,
                 )
+            case durable.ToolsetValidateToolArgumentsId() if recording.current_call():
+                payload = await in_unit(operation, params)  # Of a changed call, and part of it.
             case _:
 
                 async def body() -> Any:

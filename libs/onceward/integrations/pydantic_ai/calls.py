@@ -1,17 +1,20 @@
 """Tool calls, and what Pydantic AI's ways of ending one say about its effect."""
 
+import inspect
 from dataclasses import replace
 from typing import Any
 
-from pydantic import ValidationError
-from pydantic_ai import FunctionToolset
+from pydantic import BaseModel, ValidationError
+from pydantic_ai import ApprovalRequired, FunctionToolset, ModelRetry, RunContext, ToolFailed
 from pydantic_ai.durable_exec import ToolsetCallToolParams, durable_unit_scope
 from pydantic_core import to_jsonable_python
 
+from onceward._internal.json import parse_json
 from onceward.errors import ToolError
 from onceward.integrations import recording
 from onceward.integrations.pydantic_ai.scope import Operation, Scope
-from onceward.tools.base import DEFAULT_TIMEOUT, OutcomeUnknown, ReportedError
+from onceward.tools.base import DEFAULT_TIMEOUT, NotSent, OutcomeUnknown, ReportedError
+from onceward.workflows import values
 from onceward.workflows.errors import CallFailed, CallRefused
 
 _NATIVE = "$pydantic_ai"
@@ -37,13 +40,15 @@ async def call(scope: Scope, operation: Operation, params: Any) -> Any:
             checked = tool.args_validator.validate_python(arguments) if tool else arguments
         except ValidationError as error:
             raise ToolError(str(error)) from None
-        return dict(checked)
+        return dict(_keeping_unchanged(params.tool_args, checked))
 
     def normalize(arguments: dict[str, Any]) -> dict[str, Any]:
         return arguments if arguments == proposed else _as_written(validated(arguments), schema)
 
     async def invoke(arguments: dict[str, Any]) -> Any:
         sent = params if arguments == proposed else replace(params, tool_args=validated(arguments))
+        if sent is not params and scope.check_changed:
+            await scope.check_changed(sent.tool_args)
         if timeout:  # The gate keeps it. The framework would tell the model to try again.
             untimed = replace(definition, timeout=_NEVER)
             change = {"tool": replace(tool, tool_def=untimed)} if tool else {"tool_def": untimed}
@@ -79,9 +84,44 @@ async def call(scope: Scope, operation: Operation, params: Any) -> Any:
     return result[_NATIVE] if _is_native(result) else _PLAIN | {"result": result}
 
 
+async def check_changed(ctx: RunContext[Any], name: str, arguments: dict[str, Any]) -> None:
+    """The framework ran the `args_validator` before the gate or an approver changed the call."""
+    assert ctx.tool_manager
+    if (validator := (ctx.tool_manager.tools or {})[name].args_validator_func) is None:
+        return
+    try:
+        if inspect.isawaitable(result := validator(ctx, **arguments)):
+            await result
+    except (ModelRetry, ToolFailed) as error:
+        raise ToolError(error.message) from None
+    except ApprovalRequired:
+        raise NotSent("The changed arguments need an approval of their own.") from None
+    except Exception as error:
+        raise NotSent(f"Its `args_validator` failed: {error!r}.") from error
+
+
+def _keeping_unchanged(old: Any, new: Any) -> Any:
+    """`new` was made from JSON, which lacks some values, such as that of a `SecretStr`."""
+    if _as_data(old) == _as_data(new):
+        return old
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {k: _keeping_unchanged(old[k], v) if k in old else v for k, v in new.items()}
+    if isinstance(new, BaseModel) and type(old) is type(new):
+        return new.model_copy(update=_keeping_unchanged(dict(old), dict(new)))
+    return new
+
+
+def _as_data(value: Any) -> Any:
+    """The same in every process, which the order of a set is not."""
+    try:
+        return parse_json(values.to_json(value))
+    except ValueError:
+        return to_jsonable_python(value, bytes_mode="base64")
+
+
 def _as_written(arguments: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
     """Validated arguments in the shape of the schema, which spreads a sole parameter's fields."""
-    plain: dict[str, Any] = to_jsonable_python(arguments, bytes_mode="base64")
+    plain: dict[str, Any] = _as_data(arguments)
     if len(plain) == 1 and "properties" in schema:
         ((name, value),) = plain.items()
         if isinstance(value, dict) and value.keys() & schema["properties"].keys():

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from pydantic_ai import (
@@ -11,9 +11,11 @@ from pydantic_ai import (
     DeferredToolResults,
     ExternalToolset,
     FunctionToolset,
+    ModelRetry,
     RunContext,
     ToolCallPart,
     ToolDefinition,
+    ToolFailed,
 )
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import AbstractCapability, CombinedCapability
@@ -29,12 +31,17 @@ from pydantic_ai.toolsets import (
 
 from onceward.integrations.adapter import Options
 from onceward.integrations.pydantic_ai.backend import Backend
+from onceward.integrations.pydantic_ai.calls import check_changed
 from onceward.integrations.pydantic_ai.models import show_text
 from onceward.integrations.pydantic_ai.scope import SCOPE
 from onceward.integrations.recording import current_tool, setting
 from onceward.integrations.refusals import refusal, runs_an_agent
+from onceward.tools.base import OutcomeUnknown
 
 Toolset = AbstractToolset[Any]
+
+_NO_REPLY = (-32000, -32001)
+"""The codes that an MCP client gives to a closed connection and to a time-out."""
 
 
 class OncewardDurability(BaseDurabilityCapability[Any]):
@@ -83,7 +90,8 @@ class OncewardDurability(BaseDurabilityCapability[Any]):
         stand_ins, ids = self._stand_ins, self._known_ids
 
         def named(leaf: Toolset) -> Toolset:
-            if not (_is_recorded(leaf) or isinstance(leaf, ExternalToolset)):
+            is_dynamic = isinstance(leaf, DynamicToolset)  # It may give an MCP toolset.
+            if is_dynamic or not (_is_recorded(leaf) or isinstance(leaf, ExternalToolset)):
                 stand_in = DynamicToolset(_giving(leaf), id=f"onceward-{len(stand_ins)}")
                 leaf = stand_ins.setdefault(id(leaf), stand_in)
             ids.add(leaf.id)
@@ -118,7 +126,8 @@ class OncewardDurability(BaseDurabilityCapability[Any]):
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, **rest: Any
     ) -> Any:
         if (scope := SCOPE.get()) is not None:
-            scope = replace(scope, called_as=call.tool_name)
+            check = partial(check_changed, ctx, call.tool_name)
+            scope = replace(scope, called_as=call.tool_name, check_changed=check)
             check_durable(call.tool_name, tool_def, scope.options)  # `prepare` may have changed it.
             is_delegate = call.tool_name in scope.options.delegates
             if not is_delegate:
@@ -197,4 +206,26 @@ def _is_recorded(leaf: Toolset) -> bool:
 
 
 def _giving(toolset: Toolset) -> Callable[[RunContext[Any]], Toolset]:
-    return lambda _: toolset
+    guarded = _RaisesLostReplies(toolset)
+    return lambda _: guarded
+
+
+class _RaisesLostReplies(WrapperToolset[Any]):
+    """An `MCPToolset` reports a lost reply to the model, as if the server had sent an error."""
+
+    async def call_tool(self, *args: Any, **options: Any) -> Any:
+        try:
+            return await super().call_tool(*args, **options)
+        except (ModelRetry, ToolFailed) as error:
+            if SCOPE.get() and _is_lost_reply(error.__cause__):
+                raise OutcomeUnknown(error.message) from error
+            raise
+
+    async def get_tool_for_tool_def(self, *args: Any, **options: Any) -> Any:
+        return await self.wrapped.get_tool_for_tool_def(*args, **options)
+
+
+def _is_lost_reply(error: BaseException | None) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(_is_lost_reply, error.exceptions))
+    return getattr(error, "code", None) in _NO_REPLY

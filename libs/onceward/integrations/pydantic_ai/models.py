@@ -24,6 +24,8 @@ async def request(scope: Scope, operation: Operation, params: Any) -> Any:
         [each.name for each in asked.model_request_parameters.function_tools]
     )
 
+    is_streamed = getattr(operation.operation_id, "streaming", False)
+
     async def send() -> Completion:
         try:
             with durable_unit_scope():
@@ -31,6 +33,8 @@ async def request(scope: Scope, operation: Operation, params: Any) -> Any:
         except Exception as error:
             raise _failure(error) from error
         response: Any = getattr(result, "response", result)
+        if is_streamed and _was_cut(response):
+            raise recording.cut_stream()
         completion = recording.reply(
             _without_nulls(operation.result_codec.dump(result)),
             response.text or "",
@@ -81,6 +85,14 @@ async def show_text(_: RunContext[Any], events: AsyncIterable[messages.AgentStre
                 recording.show(reasoning=thought)
             case messages.ThinkingPartDelta(content_delta=more):
                 recording.show(reasoning=more or "")
+
+
+def _was_cut(streamed: messages.ModelResponse) -> bool:
+    """For Chat Completions, Pydantic AI makes up a `stop` where the vendor gave no reason."""
+    if "finish_reason" in (streamed.provider_details or {}):
+        return False
+    is_made_up = streamed.finish_reason == "stop" and _usage(streamed) is None
+    return is_made_up or (streamed.state == "incomplete" and streamed.finish_reason is None)
 
 
 def _failure(error: Exception) -> ModelError:

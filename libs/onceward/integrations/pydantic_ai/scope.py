@@ -1,6 +1,6 @@
 """What the parts of the adapter share during one run."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,6 +26,8 @@ class Scope:
     """Given the names by which the model and its toolset know a tool that is being called."""
     called_as: str = ""
     """Within a tool call, the tool's name as the model knows it, with any prefix."""
+    check_changed: Callable[[dict[str, Any]], Awaitable[None]] | None = None
+    """Within a tool call, runs the tool's `args_validator` on other arguments."""
     to_approve: set[tuple[str | None, str]] = field(default_factory=set)
     """By agent run and call id, the calls whose approval has been left to the gate."""
 

@@ -10,14 +10,21 @@ import pytest
 from onceward._internal.messages import text_of
 from onceward.api.executor.v1.waiting_pb2 import WAITING_KIND_APPROVAL
 from onceward.errors import InvalidArgument
+from onceward_services.executor.programs.agent import outages
 from tests.support.agents import kinds, status
-from tests.support.models import HANG, Answer, failing
+from tests.support.models import HANG, Answer, chat, failing, sse
 from tests.support.vendors.scripted import INPUT_TOKENS, OUTPUT_TOKENS
 from tests.support.waiting import eventually
 
 RESOLUTION = {"refunded": 40.0, "advice": "Keep the receipt."}
 READS = [{"name": "lookup_order", "effect": "read"}]
 REFUND = ("refund", {"order": "A1", "amount": 250, "note": ""})
+CHAT_AGENTS = {
+    "pydantic_ai": "from pydantic_ai import Agent\nagent = Agent('openai-chat:gpt-4o')",
+    "openai_agents": "from agents import *\nfrom openai import AsyncOpenAI\n"
+    "agent = Agent('Support', model=OpenAIChatCompletionsModel('gpt-4o', AsyncOpenAI()))",
+    "langgraph": "from langchain.agents import create_agent\nagent = create_agent('openai:gpt-4o')",
+}
 
 
 def whole_case(asked):
@@ -190,6 +197,22 @@ async def test_an_outage_is_waited_out_and_a_refusal_fails_the_run(app, embedded
         await client.retry(run.run_id)
         assert status(await client.resume(run.run_id)) == "completed"
     assert len(app.effects()) == 1
+
+
+async def test_a_stream_that_ends_early_or_with_an_outage_is_asked_for_again(
+    app, embedded, monkeypatch
+):
+    monkeypatch.setattr(outages, "pause_after", lambda *_: 0)
+    head = {"id": "1", "object": "chat.completion.chunk", "created": 1, "model": "gpt-4o"}
+    begun = sse(head | chat(role="assistant", content="You owe 49"))
+    outage = sse({"error": {"type": "server_error", "code": "server_error", "message": "Busy."}})
+    headers = {"Content-Type": "text/event-stream", "Connection": "close"}
+    cut = [Answer(chunks, 200, headers) for chunks in ([begun], [begun, outage])]
+    replies = iter(["Hello.", *cut, "You owe 4900."])
+    app.replies(lambda _: next(replies))
+    async with embedded(app.spec(CHAT_AGENTS[app.framework])) as client:
+        runs = [await client.run(text) for text in ("Hello.", "What do I owe?")]
+    assert [run.output for run in runs] == ["Hello.", "You owe 4900."], runs[1].error
 
 
 async def test_storage_is_linear_in_turns(app, embedded):

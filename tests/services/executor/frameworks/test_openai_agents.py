@@ -141,3 +141,28 @@ agent = Agent(name="Support", model="gpt-4o", tools=[refund])
     async with embedded(app.spec(code)) as client:
         run = await client.run("Refund A1.")
     assert app.effects() == [{"tool": "refund", "order": "A1"}], run.error
+
+
+async def test_a_tools_guardrail_sees_an_edit_and_the_sdk_gets_the_results_type(app, embedded):
+    code = """
+from shop import Resolution
+@tool_input_guardrail
+def limit(data):
+    if "999" in data.context.tool_arguments:
+        return ToolGuardrailFunctionOutput.reject_content("Too much.")
+    return ToolGuardrailFunctionOutput.allow()
+@function_tool(tool_input_guardrails=[limit])
+def pay(amount: int) -> Resolution:
+    return Resolution(refunded=amount, advice=act("pay", amount=amount))
+def finish(context, results):
+    return ToolsToFinalOutputResult(True, getattr(results[0].output, "advice", results[0].output))
+agent = Agent("Support", model="gpt-4o", tools=[pay], tool_use_behavior=finish)
+"""
+    app.calls(("pay", {"amount": 5}))
+    rules = [{"name": "pay", "approval": {"when": "true", "editable": ["amount"]}}]
+    async with embedded(app.spec(HEAD + code, tools=rules)) as client:
+        for amount, output in ((999, "Too much."), (7, "pay done")):
+            run = await client.run("Pay.")
+            await client.approve(run.waiting[0].id, arguments={"amount": amount})
+            assert (await client.resume(run.run_id)).output == output
+    assert app.effects() == [{"tool": "pay", "amount": 7}]

@@ -1,4 +1,5 @@
 import inspect
+import json
 
 import pytest
 from pydantic_ai import Agent, RunContext
@@ -230,3 +231,43 @@ async def test_what_cannot_be_made_safe_is_refused(app, embedded, code, said):
     with pytest.raises(InvalidArgument, match=said):
         async with embedded(app.spec(AGENT + code)) as client:
             await client.run("Go.")
+
+
+async def test_an_edited_call_is_validated_again_and_keeps_its_secret(app, embedded):
+    code = """
+from pydantic import SecretStr
+def limit(ctx, amount, pin, tags):
+    if amount > 100:
+        raise ModelRetry("Too much.")
+def pay(amount: int, pin: SecretStr, tags: set[str]):
+    return act("pay", amount=amount, pin=pin.get_secret_value())
+agent = Agent("openai-chat:gpt-4o", tools=[Tool(pay, args_validator=limit)])
+"""
+    app.calls(("pay", {"amount": 5, "pin": "1234", "tags": [*"hgfedcba"]}))
+    rules = [{"name": "pay", "approval": {"when": "true", "editable": ["amount"]}}]
+    async with embedded(app.spec(HEAD + code, tools=rules)) as client:
+        for amount, told in ((999, "Too much."), (7, "pay done")):
+            run = await client.run("Pay.")
+            # In any other order, the next process would take it for another call.
+            assert json.loads(run.waiting[0].arguments)["tags"] == [*"abcdefgh"]
+            await client.approve(run.waiting[0].id, arguments={"amount": amount})
+            assert told in (await client.resume(run.run_id)).output
+    assert app.effects() == [{"tool": "pay", "amount": 7, "pin": "1234"}]
+
+
+@pytest.mark.parametrize("given", ["toolset", "DynamicToolset(lambda _: toolset, id='shop')"])
+async def test_an_mcp_connection_that_closes_in_a_call_suspends_the_run(app, embedded, given):
+    code = f"""
+from mcp.shared.exceptions import ConnectionClosedError
+from mcp.types import CONNECTION_CLOSED
+from pydantic_ai.toolsets import DynamicToolset
+def refund():
+    lost = ConnectionClosedError(code=CONNECTION_CLOSED, message="Connection closed")
+    raise ModelRetry(str(lost)) from lost  # As an MCPToolset does.
+toolset = FunctionToolset([refund])
+agent = Agent("openai-chat:gpt-4o", toolsets=[{given}])
+"""
+    app.calls(("refund", {}))
+    async with embedded(app.spec(HEAD + code)) as client:
+        run = await client.run("Go.")
+    assert (status(run), len(app.asked)) == ("suspended", 1), run.error

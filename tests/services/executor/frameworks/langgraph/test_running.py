@@ -21,6 +21,7 @@ from tests.services.executor.frameworks.langgraph.graphs import (
     tools_used,
 )
 from tests.support.agents import kinds, status
+from tests.support.models import Answer, chat, said, sse
 from tests.support.vendors.scripted import INPUT_TOKENS
 
 
@@ -211,6 +212,38 @@ async def test_a_session_keeps_the_state_of_a_graph_with_a_checkpointer(app, emb
     async with embedded(app.spec(code)) as client:
         outputs = [(await client.run("Hello.", session=name)).output for name in "ssts"]
     assert outputs == ["1 1", "2 3", "1 1", "3 5"]
+
+
+REFUNDS = """
+from langchain.agents import create_agent
+from langchain.agents.middleware import ToolCallLimitMiddleware
+from langgraph.checkpoint.memory import InMemorySaver
+from shop import act
+def refund(amount: int):
+    "Pays back."
+    return act("refund", amount=amount)
+limit = ToolCallLimitMiddleware(thread_limit=2, run_limit=1)
+agent = create_agent("openai:gpt-4o", [refund], middleware=[limit], checkpointer=InMemorySaver())
+"""
+
+
+async def test_a_limit_for_a_thread_holds_across_a_sessions_runs(app, embedded):
+    app.calls(("refund", {"amount": 5}))
+    async with embedded(app.spec(REFUNDS)) as client:
+        outputs = [(await client.run("Refund.", session="s")).output for _ in range(3)]
+    assert (["refund done" in each for each in outputs], len(app.effects())) == ([1, 1, 0], 2)
+
+
+async def test_arguments_that_the_token_limit_cut_off_are_not_completed(app, embedded):
+    calls = [
+        {"index": at, "id": f"call_{at}", "function": {"name": "refund", "arguments": written}}
+        for at, written in enumerate(['{"amount": 5}', '{"amount": 49'])
+    ]
+    stream = sse(chat(role="assistant", tool_calls=calls), chat("length"), "[DONE]")
+    app.vendor.answers = [Answer([stream], 200, {"Connection": "close"}), said("Done.")]
+    async with embedded(app.spec(REFUNDS.replace("[limit]", "[]"))) as client:
+        await client.run("Refund.")
+    assert app.effects() == [{"tool": "refund", "amount": 5}]
 
 
 async def test_the_hosts_own_chains_can_still_be_made_of_a_models_methods():
