@@ -233,3 +233,13 @@ def test_the_command_goes_on_with_the_mended_provider(shell, tmp_path):
     retried = shell("runs", "retry", "r")
     assert (retried.code, retried.out.strip()) == (0, "Done.")
     assert "has not failed" in shell("runs", "retry", "r").err
+
+
+async def test_a_run_that_ended_unwatched_is_not_remembered_past_its_retry(anywhere):
+    async def has_failed():
+        return [status(each) for each in await client.runs()] == ["failed"]
+
+    async with anywhere(Model([failing(1, "Done.")]).spec()) as client:
+        await client.start("Hello.", run_id="r")
+        await eventually(has_failed, "the failure")
+        assert (await client.retry("r")).output == (await client.get("r")).output == "Done."

@@ -28,6 +28,7 @@ _LARGE_BYTES = MIB
 _SLOW_SECONDS = 5
 _PASSES = 3
 """Of the event loop, in which runs that are a step from their own commit can join the group."""
+_MAX_GATHER_SECONDS = 0.015
 
 
 class GroupCommitter(Generic[Item, Result]):
@@ -37,15 +38,19 @@ class GroupCommitter(Generic[Item, Result]):
     their own, so that the others do not wait for them, and get more time.
     """
 
-    def __init__(self, database: Database, write: Write[Item, Result]) -> None:
-        self._small, self._large = _Queue(database, write), _Queue(database, write)
+    def __init__(
+        self, database: Database, write: Write[Item, Result], *, quiet_passes: int = 0
+    ) -> None:
+        """Under load, a group stays open until no item has come in `quiet_passes` of the loop."""
+        self._small, self._large = _Queue(database, write, quiet_passes), _Queue(database, write, 0)
 
     def submit(self, key: str, item: Item, size: int) -> asyncio.Future[Result]:
         return (self._large if size > _LARGE_BYTES else self._small).submit(key, item, size)
 
 
 class _Queue(Generic[Item, Result]):
-    def __init__(self, database: Database, write: Write[Item, Result]) -> None:
+    def __init__(self, database: Database, write: Write[Item, Result], quiet_passes: int) -> None:
+        self._quiet_passes = quiet_passes
         self._database = database
         self._write = write
         self._by_tenant = defaultdict[str, deque[tuple[str, Item, int, asyncio.Future[Result]]]](
@@ -70,8 +75,8 @@ class _Queue(Generic[Item, Result]):
 
     async def _drain(self) -> None:
         while self._count:
-            for _ in range(_PASSES if self._under_load or self._count > 1 else 0):
-                await asyncio.sleep(0)
+            if self._under_load or self._count > 1:
+                await self._let_others_join()
             group, size = self._next_group()
             self._under_load = len(group) > 1
             database = (
@@ -84,6 +89,15 @@ class _Queue(Generic[Item, Result]):
                     "A commit of %d bytes to %s took %.0f s. It was for run %s and %d more.",
                     *(size, database.name, seconds, next(iter(group)), len(group) - 1),
                 )
+
+    async def _let_others_join(self) -> None:
+        for _ in range(_PASSES):
+            await asyncio.sleep(0)
+        until, quiet = time.monotonic() + _MAX_GATHER_SECONDS, 0
+        while quiet < self._quiet_passes and self._count < self._most and time.monotonic() < until:
+            before = self._count
+            await asyncio.sleep(0)
+            quiet = quiet + 1 if self._count == before else 0
 
     def _next_group(self) -> tuple[dict[str, tuple[Item, asyncio.Future[Result]]], int]:
         group: dict[str, tuple[Item, asyncio.Future[Result]]] = {}

@@ -32,6 +32,10 @@ from onceward_plugins.sql.runs.creation import create_runs, inserts_for, is_plai
 from onceward_plugins.sql.runs.rows import lock_runs, pack, unpack
 from onceward_plugins.sql.tables.runs import inbox, journal, runs
 
+_QUIET_PASSES_FOR_STARTS = 48
+"""gRPC takes a connection's calls one at a time, several passes of the event loop apart. Runs that
+are not created together do not share their later commits either.
+"""
 _READS_PER_TENANT = 4
 """At a time. Thousands of runs may wake together, and the queue for a connection is everyone's."""
 _KEY = sa.bindparam("key", type_=sa.Text)
@@ -57,7 +61,9 @@ _INBOX = (
 class SqlJournal(SqlClaims):
     def __init__(self, database: Database) -> None:
         super().__init__(database)
-        self._creations = GroupCommitter(database, _noticing_restores(_create_group))
+        self._creations = GroupCommitter(
+            database, _noticing_restores(_create_group), quiet_passes=_QUIET_PASSES_FOR_STARTS
+        )
         self._commits = GroupCommitter(database, _noticing_restores(_append_group))
         self._draws = GroupCommitter(database, _draw_group)
         self._readers = defaultdict[str, asyncio.Semaphore](

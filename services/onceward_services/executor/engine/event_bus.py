@@ -1,5 +1,6 @@
 """Live news of runs, for those who watch them. It is only ever a short cut to the journal."""
 
+import asyncio
 from collections.abc import Callable, Iterable, Sequence
 
 from onceward.api.executor.v1.call_pb2 import CallProgress
@@ -11,6 +12,7 @@ from onceward.stores.keys import ancestor_keys
 
 _MAX_BACKLOG = 256
 """A subscriber that is further behind reads the journal instead, and costs no memory here."""
+_KEEP_FINISHED_SECONDS = 1
 
 
 class LiveOutput:
@@ -81,6 +83,8 @@ class EventBus:
     def __init__(self) -> None:
         self.subscriptions: dict[str, set[Subscription]] = {}
         self.drafts: dict[str, LiveOutput] = {}
+        self.just_finished: dict[str, Run] = {}
+        """Runs that ended with nobody watching. A short one can end before its caller waits."""
 
     def subscribe(self, subscription: Subscription) -> None:
         self.subscriptions.setdefault(subscription.key, set()).add(subscription)
@@ -116,6 +120,10 @@ class EventBus:
         draft = self.drafts.get(key)
         if draft and any(event.sequence > draft.request and ends_draft(event) for event in events):
             del self.drafts[key]
+        if finished and not (finished.parent_run_id or key in self.subscriptions):
+            self.just_finished[key] = finished
+            loop = asyncio.get_running_loop()
+            loop.call_later(_KEEP_FINISHED_SECONDS, self.just_finished.pop, key, None)
         parked = events[-1].HasField("run_parked")
         for subscription in self._audience(key, relayed):
             if subscription.detailed:

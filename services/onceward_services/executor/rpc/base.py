@@ -62,6 +62,10 @@ class Methods:
     async def _totals(self, key: str, summary: Run) -> Run:
         """Only a run at work needs a fold. Others wrote their totals as they were let go."""
         journal = self.store.journal
+        # The times differ if it has since been retried, or erased and started anew.
+        known = self.runtime.event_bus.just_finished.pop(key, None)
+        if known and has_ended(summary) and known.finish_time == summary.finish_time:
+            return known
         if not (last := await journal.read(key, summary.last_sequence - 1)):
             raise not_found(summary.run_id)
         if has_ended(summary) or (len(last) == 1 and last[0].HasField("run_parked")):
