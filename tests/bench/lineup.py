@@ -18,7 +18,8 @@ LONG = (*TURNS, "turn200")
 AGENT = (*TURNS, "short_one", "short_fifty")
 STEPS = ("steps", "steps_fan")
 EVERY_SHAPE = (*AGENT, "children", *STEPS)
-OURS = (*EVERY_SHAPE, "calls", "yaml_chain", "yaml_fan", "session", "turn200", "streams")
+RESTATE = (*EVERY_SHAPE, "children_fan", "session", "turn200")
+OURS = (*RESTATE, "calls", "yaml_chain", "yaml_fan", "streams")
 DELTA = {"BENCH_DELTA": "1"}
 PREBUILT = {"BENCH_PREBUILT": "1"}
 PYDANTIC_AGENT = {"BENCH_SPEC": "pydantic_agent.yaml"}
@@ -27,7 +28,7 @@ PYDANTIC_AGENT = {"BENCH_SPEC": "pydantic_agent.yaml"}
 MAIN = {
     "onceward-sqlite": Subject("onceward", "sqlite", (*OURS, "cold")),
     "onceward-split": Subject("onceward", "postgres", OURS, "split"),
-    "restate-lean": Subject("restate", None, (*EVERY_SHAPE, "session", "turn200"), "restate"),
+    "restate-lean": Subject("restate", None, RESTATE, "restate"),
     "restate-prebuilt": Subject("restate", None, (*AGENT, "session"), "restate", 0, PREBUILT),
     "langgraph-sqlite-delta": Subject(
         "langgraph", "sqlite", (*AGENT, *STEPS, "session", "turn200", "cold"), environment=DELTA

@@ -46,8 +46,9 @@ def write_shapes(folder, size):
     spec = parse_yaml(SPEC.read_text()).value
     spec["tool_sources"][0]["path"] = str(SPEC.with_name("onceward_tools.py"))
     code = {"type": "python", "path": str(SPEC.with_name("onceward_workflows.py"))}
+    in_code = "children", "children_fan", "steps", "calls", "steps_fan"
     spec["workflows"] = [
-        *({"id": name, **code} for name in ("children", "steps", "calls", "steps_fan")),
+        *({"id": name, **code} for name in in_code),
         {"id": "yaml_chain", "type": "sequential", "steps": [{"ref": "bench"}] * size},
         {"id": "yaml_fan", "type": "parallel", "steps": [{"ref": "bench"}] * size},
     ]

@@ -21,6 +21,7 @@ ROWS = [
     Row("A chain of 300 plain steps", "steps", 2),
     Row("A chain of 300 writes, by `ctx.call`", "calls", 1, "steps"),
     Row("300 plain steps at once", "steps_fan", 2),
+    Row("300 child runs at once, in code", "children_fan", 2),
     Row("300 child runs at once, in YAML", "yaml_fan", 1, "steps_fan"),
     Row("A session's 300th message", "session", 1),
 ]

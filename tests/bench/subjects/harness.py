@@ -24,7 +24,7 @@ SQLITE_PATH = DATABASE_URL.removeprefix("sqlite:///") if DATABASE_URL.startswith
 SERVERS = [int(pid) for pid in os.environ["BENCH_SERVER_PIDS"].split()]
 TOOL_TURNS = 10
 CHAINS_OF_RUNS = ("children", "yaml_chain")
-SHAPES = (*CHAINS_OF_RUNS, "steps", "calls", "steps_fan", "yaml_fan")
+SHAPES = (*CHAINS_OF_RUNS, "steps", "calls", "steps_fan", "children_fan", "yaml_fan")
 STREAMS, WORDS, REPLY_SECONDS = int(2000 * SCALE), 250, 5
 LONGEST_REPLY_SECONDS = 20
 """A reply that takes longer is given up, and counts as infinite."""

@@ -26,3 +26,8 @@ async def steps_fan(ctx, size: int) -> int:
 @workflow
 async def children(ctx, size: int) -> int:
     return lean.answered([await ctx.run("bench", "turns=0") for _ in range(size)])
+
+
+@workflow
+async def children_fan(ctx, size: int) -> int:
+    return lean.answered(await asyncio.gather(*(ctx.run("bench", "turns=0") for _ in range(size))))

@@ -50,6 +50,12 @@ async def children(ctx: restate.Context, size: int) -> int:
     return lean.answered([await ctx.service_call(agent, "turns=0") for _ in range(size)])
 
 
+@service.handler()
+async def children_fan(ctx: restate.Context, size: int) -> int:
+    ended = await restate.gather(*(ctx.service_call(agent, "turns=0") for _ in range(size)))
+    return lean.answered([await each for each in ended])
+
+
 def prebuilt():
     from langchain_openai import ChatOpenAI
     from restate.agents import langgraph, tool
