@@ -120,6 +120,10 @@ def test_an_empty_session_does_not_stand_for_the_whole_user(shell):
     assert (refused.code, refused.err) == (2, "error: --session is empty.\n")
 
 
+def test_erasing_what_is_not_there_says_so(shell):
+    assert "mistyped" in shell("erase", "--run", "nothing").out
+
+
 async def test_pruning_spares_what_is_young_or_unfinished(shop, database_url):
     await shop.as_user("bob").run("Pay.", agent="careful", run_id="open", session="bob-session")
     before = await all_rows(database_url)

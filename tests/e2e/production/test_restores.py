@@ -306,7 +306,11 @@ def test_the_operator_reports_a_restore_and_synchronous_replication(shell, postg
     shell("db", "upgrade", **database)
     assert shell("db", "mark-restored", "--json", **database).json == {"marked": []}
     assert "db clear-restored" in shell("doctor", **database).out
-    server = {"ONCEWARD_ADDRESS": shell.serve(**database).address}
+    tokens = """[{"token": "any-callers-token"},
+        {"token": "an-operator-token", "roles": ["operator"]}]"""
+    address = shell.serve(ONCEWARD_TOKENS=tokens, **database).address
+    server = {"ONCEWARD_ADDRESS": address, "ONCEWARD_TOKEN": "an-operator-token"}
+    assert "Not checked" in shell("doctor", **server | {"ONCEWARD_TOKEN": "any-callers-token"}).out
     for command in ("doctor", "status"):
         assert "db clear-restored" in shell(command, **server).out
     assert "no longer" in shell("db", "clear-restored", **database).out

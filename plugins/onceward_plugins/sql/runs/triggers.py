@@ -58,6 +58,6 @@ def skip_missed_slots(connection: sa.Connection, until: float, leap: int) -> Non
         if state.schedule:
             state.version, state.starting = state.version + leap, False
             state.decided_time.CopyFrom(timestamp(until))
-            state.note = f"The database was restored, so {row.id} did not catch up on its slots."
+            state.note = f"The database was restored. If {row.id} missed slots, they are skipped."
             own = triggers.update().filter_by(tenant=row.tenant, id=row.id)
             connection.execute(own.values(version=state.version, state=state.SerializeToString()))

@@ -31,7 +31,10 @@ def erase(
         if session == "":  # As from an unset variable. It must not widen to the whole user.
             raise InvalidArgument("invalid_request", "--session is empty.")
         async with administer(tenant) as admin:
-            _tell(await admin.erase(user=user, session=session or "", run_id=run), as_json)
+            removed = await admin.erase(user=user, session=session or "", run_id=run)
+        _tell(removed, as_json)
+        if not (removed.rows or as_json):
+            show("Nothing is stored under that id. It was erased already, or it is mistyped.")
 
     execute(command(), as_json=as_json)
 

@@ -2,16 +2,17 @@
 
 import asyncio
 import os
-from contextlib import suppress
 from pathlib import Path
 
 from onceward import hooks
+from onceward._internal.identity import has_role
 from onceward._internal.rpc.tls import channel_credentials, server_credentials
 from onceward._internal.settings import PREFIX, Settings
 from onceward.api.admin.v1.access_pb2 import WhoAmIRequest, WhoAmIResponse
 from onceward.api.admin.v1.operations_pb2 import CheckHealthRequest, CheckHealthResponse
+from onceward.api.common.v1.identity_pb2 import ROLE_OPERATOR
 from onceward.client.connection import Setup, connect
-from onceward.errors import OncewardError, suggestion
+from onceward.errors import suggestion
 from onceward.spec.checks import all_agents
 from onceward.spec.problems import SpecError
 from onceward.spec.setup import model_setup
@@ -82,9 +83,10 @@ async def _check_server(host: Host, findings: Findings) -> None:
             answer = await transport.call(WhoAmIRequest(), WhoAmIResponse)
             me = f"user {answer.identity.user} of tenant {answer.identity.tenant}"
             findings.ok("server", f"Onceward {answer.version} knows you as {me}.")
-            with suppress(OncewardError):  # Only an operator may ask.
-                if (await transport.call(CheckHealthRequest(), CheckHealthResponse)).restored:
-                    findings.warn("database", "restored", RESTORED, RESTORED_FIX)
+            if not has_role(answer.identity, ROLE_OPERATOR):
+                findings.ok("database", "Not checked, since that takes the operator role.")
+            elif (await transport.call(CheckHealthRequest(), CheckHealthResponse)).restored:
+                findings.warn("database", "restored", RESTORED, RESTORED_FIX)
 
 
 async def _check_stores(host: Host, findings: Findings) -> None:
