@@ -140,6 +140,15 @@ def cut_stream() -> ModelError:
     )
 
 
+def cut_call() -> ModelError:
+    """The reply is not recorded, so a retry of the run asks again, with the limit as it is then."""
+    return ModelError(
+        "output_cutoff",
+        "The token limit cut off a tool call, so none of the reply's calls was made. Raise the "
+        "model's `max_tokens`.",
+    )
+
+
 async def call_tool(
     ctx: WorkflowContext,
     name: str,

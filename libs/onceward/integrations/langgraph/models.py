@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, cast
 
@@ -14,7 +15,7 @@ from langgraph.constants import TAG_NOSTREAM
 
 from onceward.api.provider.v1.completion_pb2 import Completion, Usage
 from onceward.errors import ModelError
-from onceward.integrations import recording
+from onceward.integrations import chat_streams, recording
 from onceward.integrations.langgraph import codec
 from onceward.integrations.langgraph.scope import SCOPE, Scope
 from onceward.integrations.refusals import refusal
@@ -22,6 +23,7 @@ from onceward.integrations.refusals import refusal
 _UNREACHABLE = {"APIConnectionError", "TransportError", "ConnectionError", "TimeoutError"}
 """By name, since each vendor's package has classes of its own."""
 _ENDINGS = ("finish_reason", "normalized_finish_reason", "stop_reason", "done_reason")
+_TOKEN_LIMIT = ("length", "max_tokens", "max_output_tokens")
 
 
 async def request(
@@ -44,6 +46,8 @@ async def request(
             raise
         except Exception as error:
             raise _failure(error) from error
+        if _hides_a_cut_call(message):
+            raise recording.cut_call()
         used, has_calls = _usage(message.usage_metadata), bool(message.tool_calls)
         completion = recording.reply(codec.encode(message), message.text, used, has_calls=has_calls)
         completion.model = message.response_metadata.get("model_name") or ""
@@ -88,15 +92,17 @@ async def _streamed(
     if getattr(model, "stream_usage", True) is None:  # Or a stream would come without its usage.
         model = model.model_copy(update={"stream_usage": True})
     chunks: list[Any] = []
-    async for chunk in model.astream(input, config, **options):
-        chunks.append(chunk)
-        thoughts = (each.get("reasoning", "") for each in chunk.content_blocks)
-        recording.show(chunk.text, "".join(map(str, thoughts)))
+    marks_end = model.require_finish_signal is not False
+    with chat_streams.checked() if marks_end else nullcontext():
+        async for chunk in model.astream(input, config, **options):
+            chunks.append(chunk)
+            thoughts = (each.get("reasoning", "") for each in chunk.content_blocks)
+            recording.show(chunk.text, "".join(map(str, thoughts)))
     message: AIMessage = chunks[0]
     if not isinstance(message, AIMessageChunk):
         return message
     whole = add_ai_message_chunks(*chunks)
-    if model.require_finish_signal is not False and _was_cut(whole):
+    if marks_end and _was_cut(whole):
         raise recording.cut_stream()
     return _with_only_whole_calls(whole)
 
@@ -105,6 +111,17 @@ def _was_cut(reply: AIMessageChunk) -> bool:
     """A vendor ends a stream with a reason or with its usage. A fake model names no vendor."""
     facts = reply.response_metadata
     return "model_provider" in facts and not (reply.usage_metadata or any(map(facts.get, _ENDINGS)))
+
+
+def _hides_a_cut_call(reply: AIMessage) -> bool:
+    """A graph ends on a reply with only invalid calls, and makes a bare call with its defaults."""
+    facts = reply.response_metadata
+    reasons = [*map(facts.get, _ENDINGS), (facts.get("incomplete_details") or {}).get("reason")]
+    if not any(str(each).lower() in _TOKEN_LIMIT for each in reasons):
+        return False
+    if reply.invalid_tool_calls:
+        return not reply.tool_calls
+    return bool(reply.tool_calls) and not reply.tool_calls[-1]["args"]
 
 
 def _with_only_whole_calls(reply: AIMessageChunk) -> AIMessage:

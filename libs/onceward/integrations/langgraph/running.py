@@ -12,7 +12,7 @@ from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 
 from onceward._internal.json import compact_json, parse_json
-from onceward.errors import InvalidArgument
+from onceward.errors import InvalidArgument, ModelError
 from onceward.integrations.adapter import Adapter, Exchange, Options, rules_from
 from onceward.integrations.langgraph import codec, hooks, sessions, updates
 from onceward.integrations.langgraph.graphs import GatedGraphs, Graph, adds_messages
@@ -133,9 +133,13 @@ def _as_input(text: str, before: list[BaseMessage], takes: Mapping[str, Any]) ->
 def _as_output(state: dict[str, Any], messages: Sequence[Any]) -> str:
     if (typed := state.get("structured_response")) is not None:
         return values.to_text(typed)
-    if messages:
-        return str(messages[-1].text if isinstance(messages[-1], BaseMessage) else messages[-1])
-    return values.to_text(state)
+    if not messages:
+        return values.to_text(state)
+    if isinstance(last := messages[-1], AIMessage) and last.invalid_tool_calls:
+        name = last.invalid_tool_calls[0]["name"]
+        message = f"The graph ended on a call of '{name}' whose arguments are not valid JSON."
+        raise ModelError("malformed_reply", f"{message} The call was not made.")
+    return str(last.text if isinstance(last, BaseMessage) else last)
 
 
 def _to_remember(before: list[Any], messages: list[Any], state: dict[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from openai.types.responses import Response, ResponseCompletedEvent
 from onceward.api.provider.v1.completion_pb2 import Completion, Usage
 from onceward.driverkit.failures import stream_failure
 from onceward.errors import ModelError
-from onceward.integrations import recording
+from onceward.integrations import chat_streams, recording
 from onceward.integrations.openai_agents.scope import Scope, current
 from onceward.integrations.openai_agents.tools import check_gated
 
@@ -37,7 +37,6 @@ class RecordedModel(Model):
             chosen._chosen if isinstance(chosen, RecordedModel) else chosen
         )
         self._agent_id = id(agent)
-        self._streams_usage = False
 
     @cached_property
     def _own(self) -> Model:
@@ -72,7 +71,8 @@ class RecordedModel(Model):
         async def send() -> Completion:
             try:
                 if is_shown and scope.options.stream:
-                    return _reply(await self._streamed(asked))
+                    with chat_streams.checked():
+                        return _reply(await self._streamed(asked))
                 return _reply(await self._own.get_response(**asked))
             except ModelError:
                 raise
@@ -111,21 +111,9 @@ class RecordedModel(Model):
                 raise recording.cut_stream() from error
             is_outage = reported is not None and _is_outage(reported.to_dict(warnings=False))
             raise recording.model_failure(error, None, is_unreachable=is_outage) from error
-        if whole is None or self._was_cut(whole):
+        if whole is None:
             raise recording.cut_stream()
         return ModelResponse(whole.output, _counted(whole), whole.id)
-
-    def _was_cut(self, streamed: Response) -> bool:
-        """The SDK completes any Chat Completions stream, and hides whether it had a finish reason.
-
-        Usage comes last, so its lack is the only sign, unless this server never sends it.
-        """
-        if not isinstance(self._own, agents.OpenAIChatCompletionsModel):
-            return False
-        if streamed.usage and streamed.usage.total_tokens:
-            self._streams_usage = True
-            return False
-        return self._streams_usage or not streamed.output
 
 
 def _failure(error: Exception) -> ModelError:

@@ -1,6 +1,7 @@
 """Tool calls, and what Pydantic AI's ways of ending one say about its effect."""
 
 import inspect
+import json
 from dataclasses import replace
 from typing import Any
 
@@ -62,10 +63,15 @@ async def call(scope: Scope, operation: Operation, params: Any) -> Any:
         return _outcome(payload)
 
     needs_approval = (params.ctx.run_id, params.ctx.tool_call_id) in scope.to_approve
+    name = scope.called_as or params.name
+    action = (name, json.dumps(proposed, sort_keys=True))
+    if not needs_approval and action in scope.approval_requests:
+        # The gate would ask about the repeat, and then the tool would ask about the same call.
+        return scope.approval_requests[action]
     try:
         result = await recording.call_tool(
             scope.ctx,
-            scope.called_as or params.name,
+            name,
             proposed,
             invoke,
             scope.options.rules,
@@ -80,6 +86,8 @@ async def call(scope: Scope, operation: Operation, params: Any) -> Any:
         if not _is_native(said := recording.from_text(first)):
             return {"kind": "tool_failed", "message": text}
         payload = said[_NATIVE]
+        if payload["kind"] == "approval_required":
+            scope.approval_requests[action] = payload
         return payload | {"message": f"{payload['message']}\n{warning}"} if warning else payload
     return result[_NATIVE] if _is_native(result) else _PLAIN | {"result": result}
 

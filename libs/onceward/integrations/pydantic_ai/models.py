@@ -1,6 +1,7 @@
 """Model requests."""
 
 from collections.abc import AsyncIterable, Iterable
+from contextlib import nullcontext
 from typing import Any
 
 from pydantic_ai import RunContext, messages
@@ -11,7 +12,7 @@ from pydantic_ai.native_tools import MCPServerTool
 
 from onceward.api.provider.v1.completion_pb2 import Completion, Usage
 from onceward.errors import ModelError
-from onceward.integrations import recording
+from onceward.integrations import chat_streams, recording
 from onceward.integrations.pydantic_ai.scope import Operation, Scope
 from onceward.integrations.refusals import refusal
 
@@ -28,13 +29,17 @@ async def request(scope: Scope, operation: Operation, params: Any) -> Any:
 
     async def send() -> Completion:
         try:
-            with durable_unit_scope():
+            with durable_unit_scope(), chat_streams.checked() if is_streamed else nullcontext():
                 result = await operation.handler(params)
+        except ModelError:
+            raise
         except Exception as error:
             raise _failure(error) from error
         response: Any = getattr(result, "response", result)
         if is_streamed and _was_cut(response):
             raise recording.cut_stream()
+        if _hides_a_cut_call(response):
+            raise recording.cut_call()
         completion = recording.reply(
             _without_nulls(operation.result_codec.dump(result)),
             response.text or "",
@@ -88,11 +93,15 @@ async def show_text(_: RunContext[Any], events: AsyncIterable[messages.AgentStre
 
 
 def _was_cut(streamed: messages.ModelResponse) -> bool:
-    """For Chat Completions, Pydantic AI makes up a `stop` where the vendor gave no reason."""
-    if "finish_reason" in (streamed.provider_details or {}):
-        return False
-    is_made_up = streamed.finish_reason == "stop" and _usage(streamed) is None
-    return is_made_up or (streamed.state == "incomplete" and streamed.finish_reason is None)
+    has_reason = streamed.finish_reason or "finish_reason" in (streamed.provider_details or {})
+    return streamed.state == "incomplete" and not has_reason
+
+
+def _hides_a_cut_call(response: messages.ModelResponse) -> bool:
+    """A call that was cut off before its arguments would be made with the tool's defaults."""
+    last = response.parts[-1] if response.parts else None
+    is_bare = isinstance(last, messages.ToolCallPart) and not last.args
+    return is_bare and response.finish_reason == "length"
 
 
 def _failure(error: Exception) -> ModelError:

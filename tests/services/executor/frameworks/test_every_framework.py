@@ -19,6 +19,7 @@ from tests.support.waiting import eventually
 RESOLUTION = {"refunded": 40.0, "advice": "Keep the receipt."}
 READS = [{"name": "lookup_order", "effect": "read"}]
 REFUND = ("refund", {"order": "A1", "amount": 250, "note": ""})
+RUNNING_USAGE = {"prompt_tokens": 9, "completion_tokens": 3, "total_tokens": 12}
 CHAT_AGENTS = {
     "pydantic_ai": "from pydantic_ai import Agent\nagent = Agent('openai-chat:gpt-4o')",
     "openai_agents": "from agents import *\nfrom openai import AsyncOpenAI\n"
@@ -204,15 +205,18 @@ async def test_a_stream_that_ends_early_or_with_an_outage_is_asked_for_again(
 ):
     monkeypatch.setattr(outages, "pause_after", lambda *_: 0)
     head = {"id": "1", "object": "chat.completion.chunk", "created": 1, "model": "gpt-4o"}
-    begun = sse(head | chat(role="assistant", content="You owe 49"))
+    begun = sse(head | chat(role="assistant", content="You owe 49") | {"usage": RUNNING_USAGE})
     outage = sse({"error": {"type": "server_error", "code": "server_error", "message": "Busy."}})
     headers = {"Content-Type": "text/event-stream", "Connection": "close"}
     cut = [Answer(chunks, 200, headers) for chunks in ([begun], [begun, outage])]
-    replies = iter(["Hello.", *cut, "You owe 4900."])
+    without_usage = Answer(
+        [sse(head | chat("stop", role="assistant", content="Bye."))], 200, headers
+    )
+    replies = iter([*cut, "You owe 4900.", without_usage])
     app.replies(lambda _: next(replies))
     async with embedded(app.spec(CHAT_AGENTS[app.framework])) as client:
-        runs = [await client.run(text) for text in ("Hello.", "What do I owe?")]
-    assert [run.output for run in runs] == ["Hello.", "You owe 4900."], runs[1].error
+        runs = [await client.run(text) for text in ("What do I owe?", "Thanks.")]
+    assert [run.output for run in runs] == ["You owe 4900.", "Bye."], runs
 
 
 async def test_storage_is_linear_in_turns(app, embedded):

@@ -9,6 +9,7 @@ from onceward.errors import InvalidArgument
 from onceward.integrations import current_call, pydantic_ai
 from onceward.integrations.adapter import Options
 from tests.support.agents import status
+from tests.support.models import Answer, chat, sse
 
 HEAD = """
 import asyncio
@@ -76,7 +77,7 @@ agent = Agent("openai-chat:gpt-4o", toolsets=[FunctionToolset([refund]).prefixed
     assert app.effects() == [{"tool": "refund", "amount": 5}]
 
 
-async def test_a_tool_may_ask_for_its_own_approval(app, embedded):
+async def test_a_tool_may_ask_for_its_own_approval_and_a_repeat_is_asked_about_once(app, embedded):
     code = """
 @agent.tool
 def refund(ctx: RunContext, amount: int):
@@ -84,13 +85,29 @@ def refund(ctx: RunContext, amount: int):
         raise ApprovalRequired()
     return act("refund")
 """
-    app.calls(("refund", {"amount": 5}))
+    app.replies(lambda _: [("refund", {"amount": 5})] if len(app.asked) < 3 else "Done.")
     async with embedded(app.spec(AGENT + code)) as client:
         run = await client.run("Go.")
         assert (status(run), app.effects()) == ("suspended", []), run.error
         await client.approve(run.waiting[0].id)
         run = await client.wait(run.run_id)
-    assert ("refund done" in run.output, len(app.effects())) == (True, 1)
+        assert ([len(item.earlier_calls) for item in run.waiting], len(app.effects())) == ([1], 1)
+        await client.approve(run.waiting[0].id)
+        run = await client.wait(run.run_id)
+    assert (run.output, len(app.effects())) == ("Done.", 2)
+
+
+async def test_a_call_that_was_cut_off_before_its_arguments_is_not_made(app, embedded):
+    code = """
+@agent.tool_plain
+def refund(amount: int = 1):
+    return act("refund")
+"""
+    call = {"index": 0, "id": "call_0", "function": {"name": "refund", "arguments": ""}}
+    stream = sse(chat("length", role="assistant", tool_calls=[call]), "[DONE]")
+    app.vendor.answers = [Answer([stream], 200, {"Connection": "close"})]
+    async with embedded(app.spec(AGENT + code)) as client:
+        assert ((await client.run("Go.")).error.kind, app.effects()) == ("output_cutoff", [])
 
 
 async def test_a_run_knows_that_it_is_durable_and_keeps_its_models_connections(app, embedded):

@@ -246,6 +246,18 @@ async def test_arguments_that_the_token_limit_cut_off_are_not_completed(app, emb
     assert app.effects() == [{"tool": "refund", "amount": 5}]
 
 
+async def test_a_reply_whose_only_call_is_broken_fails_the_run(app, embedded):
+    def reply(written, reason):
+        call = {"index": 0, "id": "call_0", "function": {"name": "refund", "arguments": written}}
+        stream = sse(chat(role="assistant", tool_calls=[call]), chat(reason), "[DONE]")
+        return Answer([stream], 200, {"Connection": "close"})
+
+    app.vendor.answers = [reply('{"amount": 4', "length"), reply("", "length"), reply("{", "stop")]
+    async with embedded(app.spec(REFUNDS.replace("amount: int", "amount: int = 1"))) as client:
+        errors = [(await client.run("Refund.")).error.kind for _ in range(3)]
+    assert (errors, app.effects()) == (["output_cutoff", "output_cutoff", "malformed_reply"], [])
+
+
 async def test_the_hosts_own_chains_can_still_be_made_of_a_models_methods():
     hooks.install()
     model = FakeListChatModel(responses=["Hi"])
