@@ -307,7 +307,7 @@ def test_the_operator_reports_a_restore_and_synchronous_replication(shell, postg
     assert shell("db", "mark-restored", "--json", **database).json == {"marked": []}
     assert "db clear-restored" in shell("doctor", **database).out
     tokens = """[{"token": "any-callers-token"},
-        {"token": "an-operator-token", "roles": ["operator"]}]"""
+        {"token": "an-operator-token", "role": "operator"}]"""
     address = shell.serve(ONCEWARD_TOKENS=tokens, **database).address
     server = {"ONCEWARD_ADDRESS": address, "ONCEWARD_TOKEN": "an-operator-token"}
     assert "Not checked" in shell("doctor", **server | {"ONCEWARD_TOKEN": "any-callers-token"}).out
