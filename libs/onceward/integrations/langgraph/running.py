@@ -139,7 +139,15 @@ def _as_output(state: dict[str, Any], messages: Sequence[Any]) -> str:
         name = last.invalid_tool_calls[0]["name"]
         message = f"The graph ended on a call of '{name}' whose arguments are not valid JSON."
         raise ModelError("malformed_reply", f"{message} The call was not made.")
+    if isinstance(last, AIMessage) and not last.text and (reason := _refusal_in(last)):
+        raise ModelError("refusal", f"The model declined to answer: {reason}")
     return str(last.text if isinstance(last, BaseMessage) else last)
+
+
+def _refusal_in(reply: AIMessage) -> str:
+    """Chat Completions and Responses each put it apart from the reply's text."""
+    blocks = [each for each in reply.content if isinstance(each, dict)]
+    return "".join(each.get("refusal") or "" for each in [reply.additional_kwargs, *blocks])
 
 
 def _to_remember(before: list[Any], messages: list[Any], state: dict[str, Any]) -> dict[str, Any]:

@@ -258,6 +258,15 @@ async def test_a_reply_whose_only_call_is_broken_fails_the_run(app, embedded):
     assert (errors, app.effects()) == (["output_cutoff", "output_cutoff", "malformed_reply"], [])
 
 
+async def test_a_graph_that_ends_on_a_refusal_fails_the_run(app, embedded):
+    choice = {"finish_reason": "stop", "message": {"role": "assistant", "refusal": "I cannot."}}
+    body = json.dumps({"choices": [choice]}).encode()
+    app.vendor.answers = [Answer([body], 200, {"Content-Type": "application/json"})]
+    async with embedded(app.spec(REFUNDS, stream=False)) as client:
+        error = (await client.run("Refund.")).error
+    assert (error.kind, "I cannot." in error.message) == ("refusal", True)
+
+
 async def test_the_hosts_own_chains_can_still_be_made_of_a_models_methods():
     hooks.install()
     model = FakeListChatModel(responses=["Hi"])
