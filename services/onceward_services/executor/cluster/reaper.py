@@ -1,7 +1,7 @@
 """Takes runs away from executors that have gone silent."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from math import inf
 
 from onceward._internal.logs import get_logger
@@ -38,8 +38,9 @@ class Reaper:
         seen: list[tuple[Leases, str, Lease | None]] = []
         for backend, holders in by_backend.items():
             if leases := self._backends.get(backend):
-                found = {lease.name: lease for lease in await leases.read(holders)}
+                found = {lease.name: lease for lease in await leases.read([*holders, self._me])}
                 seen += [(leases, holder, found.get(holder)) for holder in holders]
+                self._doubt_if_held_up_too(found.pop(self._me, None), found.values())
             elif not self._warned:
                 self._warned = True
                 log.warning(
@@ -59,6 +60,16 @@ class Reaper:
                 log.info("Executor %s went silent. Its %d runs go on elsewhere.", holder, len(keys))
                 freed += keys
         return freed
+
+    def _doubt_if_held_up_too(self, mine: Lease | None, others: Collection[Lease]) -> None:
+        """A backend may answer reads and still hold up renewals, as SQLite does in a rewrite.
+
+        A lease that expired shows a silent holder only if ours was renewed well after it was.
+        """
+        grace = self._ttl / 2
+        expiries = [lease.expires_ms for lease in others if lease.expired]
+        if mine and expiries and mine.expires_ms < max(expiries) + grace * 1000:
+            self._doubts_until = max(self._doubts_until, time.monotonic() + grace)
 
     def _is_back_from_an_outage(self, last_look_failed: bool) -> bool:
         """What kept us from the leases may have kept their holders from renewing them.
