@@ -43,12 +43,13 @@ def spec():
     models = REPLIES | {name: [call(name), "Done."] for name in TOOLS}
     screened = agent("screened", tools=["pay"], callbacks=[{"name": "slow"}]) | {"model": "pay"}
     parallel = {"id": "review", "type": "parallel", "steps": [{"ref": "fast"}] * 100}
+    one_step = {"id": "one_step", "type": "sequential", "steps": [{"ref": "pay"}]}
     return {
         "providers": {"fake": {"driver": "scripted", "models": models}},
         "tool_sources": [CODE],
         "callbacks": {"slow": CODE | {"object": "Slow"}},
         "agents": [*map(agent, REPLIES), *(agent(name, tools=[name]) for name in TOOLS), screened],
-        "workflows": [dag("slow"), dag("fast"), parallel, CODE | {"id": "stuck_step"}],
+        "workflows": [dag("slow"), dag("fast"), parallel, one_step, CODE | {"id": "stuck_step"}],
     }
 
 
@@ -75,6 +76,17 @@ class Noise:
 
         await self._client.start("Go.", **options)
         await at_rate(rate, start)
+
+    async def _saturate(self, **options):
+        """500 callers start runs as fast as they are accepted, each in a new session."""
+
+        async def repeat():
+            while True:
+                with suppress(OncewardError):
+                    await self._client.start("Go.", session=os.urandom(8).hex(), **options)
+
+        await self._client.start("Go.", **options)
+        await asyncio.gather(*(repeat() for _ in range(500)))
 
     async def nothing(self):
         pass
@@ -138,6 +150,12 @@ class Noise:
         async with grpc.aio.insecure_channel(self._address) as channel:
             stub = ExecutorServiceStub(channel)
             await at_rate(2000, start)
+
+    async def new_sessions(self):
+        await self._saturate(agent="fast")
+
+    async def short_workflows(self):
+        await self._saturate(workflow="one_step")
 
     async def interruptions(self):
         await self._offer(100, agent="slow", session="s", if_busy="interrupt")

@@ -6,12 +6,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from onceward.api.executor.v1.event_pb2 import Event
 from onceward.api.executor.v1.run_pb2 import RUN_STATUS_RUNNING, RUN_STATUS_SUSPENDED
 from onceward.journal.status import has_ended
 from onceward.stores.journal import Changes, Release
 from onceward_plugins.sql.backends.database import Database, upsert
-from onceward_plugins.sql.runs import creation, mailbox, sessions
+from onceward_plugins.sql.runs import creation, mailbox, session_changes, sessions
 from onceward_plugins.sql.tables.runs import inbox, policies, runs
 
 _UPDATE_RUN = runs.update().where(runs.c.key == sa.bindparam("run"))
@@ -22,9 +21,15 @@ _ROW_BYTES = 512
 """Writing a small row takes about as long as writing so many bytes more."""
 
 
-def apply(database: Database, connection: sa.Connection, by_run: Mapping[str, Changes]) -> None:
+def apply(
+    database: Database,
+    connection: sa.Connection,
+    by_run: Mapping[str, Changes],
+    places: Mapping[str, Any],
+) -> None:
     """The runs are locked, and their commits are written. That includes their releases, so that
-    mail between two runs of one group wakes the one that parked.
+    mail between two runs of one group wakes the one that parked. `places` is what
+    `session_changes.lock_for` gave.
     """
     ordered = sorted(by_run.items())
     if read := [{"run": key, "inbox_read": each.read} for key, each in ordered if each.read]:
@@ -33,10 +38,18 @@ def apply(database: Database, connection: sa.Connection, by_run: Mapping[str, Ch
     mailbox.open_items(connection, [(key, item) for key, each in ordered for item in each.opened])
     withdrawn = [mailbox.item_key(key, id) for key, each in ordered for id in each.withdrawn]
     mailbox.withdraw_items(connection, withdrawn)
-    for key, changes in ordered:
-        _apply_one(database, connection, key, changes)
+    if phases := [
+        {"run": key, "phase": RUN_STATUS_SUSPENDED if each.suspended else RUN_STATUS_RUNNING}
+        for key, each in ordered
+        if each.suspended is not None
+    ]:
+        connection.execute(_UPDATE_RUN, phases)
+    children = [child for _, each in ordered for child in each.children]
+    if children and not all(created := creation.create_runs(database, connection, children)):
+        raise ValueError(f"The child {children[created.index(False)].key} already exists.")
+    mail = session_changes.apply(connection, ordered, places)
     sessions.write_state(connection, [write for _, each in ordered for write in each.writes])
-    mailbox.post_all(connection, [letter for _, each in ordered for letter in each.mail])
+    mailbox.post_all(connection, mail + [letter for _, each in ordered for letter in each.mail])
 
 
 def only_release(changes: Changes) -> bool:
@@ -61,25 +74,6 @@ def released(release: Release) -> dict[str, Any]:
         "finished_at": time.time() if ended else None,
         "summary": release.summary.SerializeToString(),
     }
-
-
-def _apply_one(database: Database, connection: sa.Connection, key: str, changes: Changes) -> None:
-    if changes.suspended is not None:
-        phase = RUN_STATUS_SUSPENDED if changes.suspended else RUN_STATUS_RUNNING
-        connection.execute(_UPDATE_RUN, {"run": key, "phase": phase})
-    if changes.children and not all(creation.create_runs(database, connection, changes.children)):
-        raise ValueError(f"A child of {key} already exists.")
-    if changes.interruption:
-        ahead = sessions.mark_interrupted(connection, key)
-        mailbox.post_all(connection, [(each, changes.interruption) for each in ahead])
-    if changes.turn:
-        sessions.save_turn(connection, key, *changes.turn)
-    if changes.unsettled:
-        sessions.set_unsettled(connection, *changes.unsettled)
-    summary = changes.release.summary if changes.release else None
-    if summary and has_ended(summary) and summary.session_id:
-        for successor in sessions.next_in_session(connection, key):
-            mailbox.post(connection, successor, Event())
 
 
 def policy_revision(connection: sa.Connection, tenant: str) -> int:

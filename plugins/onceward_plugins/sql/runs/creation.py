@@ -12,39 +12,69 @@ from onceward.errors import FailedPrecondition
 from onceward.stores.journal import NewRun
 from onceward.stores.keys import ancestor_keys, run_id_of
 from onceward_plugins.sql.backends.database import Database, RunInsert
-from onceward_plugins.sql.runs import large_inputs, sessions, triggers
+from onceward_plugins.sql.runs import large_inputs, triggers
 from onceward_plugins.sql.runs.chunks import CHUNK_BYTES
 from onceward_plugins.sql.runs.rows import pack, target_name
+from onceward_plugins.sql.runs.session_changes import (
+    QueuedRun,
+    SessionName,
+    first_unfinished,
+    next_positions,
+)
 from onceward_plugins.sql.tables.runs import runs
+
+_MAX_ROWS = 1000
+"""Of one statement. Most builds of SQLite allow it 32,766 parameters."""
 
 
 def create_runs(
     database: Database, connection: sa.Connection, new: Sequence[NewRun]
 ) -> list[bool | Exception]:
     """Says of each run whether it was created. A busy session refuses only its own run."""
-    refused: dict[str, Exception] = {}
     spent = triggers.keep_ids(connection, [run.key for run in new if run.keeps_id])
     fresh = [run for run in new if run.key not in spent]
-    plain = [run for run in fresh if not run.session]
-    created = _insert(database, connection, plain) if plain else set()
-    # One by one, so that each sees those before it; and by session, so that locks have an order.
-    for run in sorted((run for run in fresh if run.session), key=lambda run: run.session or ""):
-        assert run.session
-        summary = run.summary
-        position = sessions.next_position(
-            connection, run.session, run.tenant, summary.user, summary.session_id
-        )
-        busy = sessions.first_unfinished(connection, run.session) if run.only_if_idle else None
-        if busy and not connection.scalar(sa.select(runs.c.key).where(runs.c.key == run.key)):
-            refused[run.key] = FailedPrecondition(
-                "session_busy",
-                f"Session '{summary.session_id}' is busy with run {run_id_of(busy)}.",
-                retryable=True,
-                details={"run_id": run_id_of(busy)},
-            )
-        else:
-            created |= _insert(database, connection, [run], position)
+    positions = _join_sessions(connection, fresh)
+    only_if_idle = [run for run in fresh if run.session and run.only_if_idle]
+    others = [run for run in fresh if not (run.session and run.only_if_idle)]
+    created = _insert(database, connection, others, positions)
+    refused: dict[str, Exception] = {}
+    # One for each session at a time, so that each sees those before it.
+    while only_if_idle:
+        busy = first_unfinished(connection, {run.session or "" for run in only_if_idle})
+        refused |= _refusals(connection, [run for run in only_if_idle if run.session in busy], busy)
+        firsts = {run.session: run for run in reversed(only_if_idle) if run.session not in busy}
+        created |= _insert(database, connection, list(firsts.values()), positions)
+        only_if_idle = [run for run in only_if_idle if firsts.get(run.session, run) is not run]
     return [refused.get(run.key) or run.key in created for run in new]
+
+
+def _join_sessions(connection: sa.Connection, new: Sequence[NewRun]) -> dict[str, int]:
+    """Returns the position of each run that has a session, by its key."""
+    names = {
+        run.key: SessionName(run.session, run.tenant, run.summary.user, run.summary.session_id)
+        for run in new
+        if run.session
+    }
+    return dict(zip(names, next_positions(connection, list(names.values())), strict=True))
+
+
+def _refusals(
+    connection: sa.Connection, new: Sequence[NewRun], busy: Mapping[str, QueuedRun]
+) -> dict[str, Exception]:
+    """A run that exists already is not refused, since its start is only being repeated."""
+    existing = sa.select(runs.c.key).where(runs.c.key.in_([run.key for run in new]))
+    repeated = set(connection.scalars(existing)) if new else set()
+    refusals: dict[str, Exception] = {}
+    for run in new:
+        if run.key not in repeated:
+            other = run_id_of(busy[run.session or ""].key)
+            refusals[run.key] = FailedPrecondition(
+                "session_busy",
+                f"Session '{run.summary.session_id}' is busy with run {other}.",
+                retryable=True,
+                details={"run_id": other},
+            )
+    return refusals
 
 
 def is_plain(run: NewRun) -> bool:
@@ -56,10 +86,12 @@ def _insert(
     database: Database,
     connection: sa.Connection,
     new: Sequence[NewRun],
-    position: int | None = None,
+    positions: Mapping[str, int],
 ) -> set[str]:
     large = {run.key: found for run in new if (found := large_inputs.split(run.events[0]))}
-    created = database.insert_runs(connection, inserts_for(new, position, large))
+    inserts, created = inserts_for(new, positions, large), set[str]()
+    for start in range(0, len(inserts), _MAX_ROWS):
+        created |= database.insert_runs(connection, inserts[start : start + _MAX_ROWS])
     for key in sorted(created & large.keys()):
         large_inputs.store(connection, key, large[key])
     return created
@@ -67,13 +99,13 @@ def _insert(
 
 def inserts_for(
     new: Sequence[NewRun],
-    position: int | None = None,
+    positions: Mapping[str, int] = {},
     large: Mapping[str, large_inputs.LargeInput] = {},
 ) -> list[RunInsert]:
     """In the order of their keys, as every writer takes its locks."""
     inserts = []
     for run in sorted(new, key=lambda run: run.key):
-        row, events = _row(run, position), run.events
+        row, events = _row(run, positions.get(run.key)), run.events
         if found := large.get(run.key):
             row["input_bytes"], events = found.size, [found.event, *events[1:]]
         inserts.append(RunInsert(row, pack(events)))

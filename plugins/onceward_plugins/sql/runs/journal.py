@@ -25,6 +25,7 @@ from onceward_plugins.sql.runs import (
     mailbox,
     reopening,
     restores,
+    session_changes,
     shared_budgets,
 )
 from onceward_plugins.sql.runs.claims import SqlClaims
@@ -152,12 +153,13 @@ async def _append_group(
     changing = {row.key: each for row, each in group if each and not changes.only_release(each)}
 
     def write(connection: sa.Connection) -> Sequence[Any]:
+        places = session_changes.lock_for(connection, [row.key for row in batch], changing.values())
         woken = actions.waiters(connection, _actions_of(changing))
         if recipients := [*woken, *(key for each in changing.values() for key, _ in each.mail)]:
             lock_runs(connection, [*recipients, *(row.key for row in batch)])
         results = database.advance(connection, batch)
         passed = {key: changing[key] for key, *_ in results if key in changing}
-        changes.apply(database, connection, passed)
+        changes.apply(database, connection, passed, places)
         actions.apply(connection, _actions_of(passed), woken)
         return results
 

@@ -9,10 +9,12 @@ from onceward.api.executor.v1.run_pb2 import RUN_STATUS_QUEUED, Run
 from onceward.errors import FailedPrecondition
 from onceward.stores.keys import run_id_of
 from onceward_plugins.sql.runs.rows import pack, unfinished
-from onceward_plugins.sql.tables.runs import inbox, journal, runs, sessions
+from onceward_plugins.sql.runs.session_changes import lock_sessions_of
+from onceward_plugins.sql.tables.runs import inbox, journal, runs
 
 
 def reopen(connection: sa.Connection, key: str, event: Event, summary: Run) -> None:
+    lock_sessions_of(connection, [key])
     reopened = (
         runs.update()
         .where(runs.c.key == key, runs.c.sequence == event.sequence - 1, ~unfinished)
@@ -44,8 +46,6 @@ def _void_cancels(connection: sa.Connection, key: str) -> None:
 
 
 def _require_latest(connection: sa.Connection, session: str, position: int) -> None:
-    # A run that is joining holds this lock. Either we see it, or it will queue behind this one.
-    connection.execute(sa.select(sessions.c.key).filter_by(key=session).with_for_update())
     later = sa.select(runs.c.key).where(
         runs.c.session == session, runs.c.session_position > position
     )

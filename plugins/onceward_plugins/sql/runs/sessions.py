@@ -1,9 +1,6 @@
 """Sessions, turns and state."""
 
-import time
 from collections.abc import Sequence
-from functools import cache
-from typing import Any, cast
 
 import sqlalchemy as sa
 
@@ -11,8 +8,8 @@ from onceward._internal.limits import KIB
 from onceward.api.executor.v1.call_pb2 import StateWrite
 from onceward.api.executor.v1.memory_pb2 import Turn
 from onceward.stores.memory import Head, Owner, Session
-from onceward_plugins.sql.backends.database import Database, put, upsert_in
-from onceward_plugins.sql.runs.large_turns import chunks_of, decode, encode
+from onceward_plugins.sql.backends.database import Database, put
+from onceward_plugins.sql.runs.large_turns import chunks_of, decode
 from onceward_plugins.sql.runs.rows import unfinished
 from onceward_plugins.sql.tables.runs import runs, sessions, state, turns
 
@@ -23,21 +20,18 @@ _FIRST_FEW = (
     .filter_by(**{name: sa.bindparam(name) for name in ("tenant", "app", "user_id", "session")})
     .limit(_FEW_VALUES + 1)
 )
-_SESSION = sessions.c.key == sa.bindparam("session")
-_GET_SESSION = sa.select(sessions.c.position, sessions.c.unsettled).where(_SESSION)
-_LOCK_SESSION = sa.select(sessions.c.key).where(_SESSION).with_for_update()
-_SET_UNSETTLED = sessions.update().where(_SESSION)
-_RUN = runs.c.key == sa.bindparam("run")
-_OWNER = sa.select(runs.c.tenant, runs.c.user_id, runs.c.session_id).where(_RUN)
-_PLACE = sa.select(runs.c.session, runs.c.session_position).where(_RUN)
-_PLACE_IF_UNFINISHED = _PLACE.where(unfinished)
-_QUEUE = (
-    sa.select(runs.c.key, runs.c.session_position)
+_GET_SESSION = sa.select(sessions.c.position, sessions.c.unsettled).where(
+    sessions.c.key == sa.bindparam("session")
+)
+_PLACE_IF_UNFINISHED = sa.select(runs.c.session, runs.c.session_position).where(
+    runs.c.key == sa.bindparam("run"), unfinished
+)
+_AHEAD = (
+    sa.select(runs.c.key)
     .where(runs.c.session == sa.bindparam("session"), unfinished)
+    .where(runs.c.session_position < sa.bindparam("position"))
     .order_by(runs.c.session_position)
 )
-_FIRST_IN_QUEUE = _QUEUE.limit(1)
-_AHEAD = _QUEUE.where(runs.c.session_position < sa.bindparam("position"))
 _JUST_AHEAD = _AHEAD.order_by(None).order_by(runs.c.session_position.desc()).limit(1)
 _KNOWN = (
     turns.c.session == sa.bindparam("session"),
@@ -142,69 +136,7 @@ def write_state(connection: sa.Connection, writes: Sequence[tuple[Owner, StateWr
         connection.execute(state.delete().filter_by(**place), deleted)
 
 
-def next_position(
-    connection: sa.Connection, session: str, tenant: str, user: str, name: str
-) -> int:
-    """Creates the session if need be, and locks it until the transaction ends."""
-    row: dict[str, Any] = {"key": session, "tenant": tenant, "user_id": user, "session_id": name}
-    row |= {"position": 1, "unsettled": "", "used_at": time.time()}
-    return int(connection.execute(_next_position(connection.dialect.name), row).scalar_one())
-
-
-@cache
-def _next_position(dialect: str) -> sa.Executable:
-    insert = upsert_in(dialect, sessions)
-    changed = {"position": sessions.c.position + 1, "used_at": insert.excluded.used_at}
-    statement = insert.on_conflict_do_update(index_elements=["key"], set_=changed)
-    return cast(sa.Executable, statement.returning(sessions.c.position))
-
-
 def _ahead_of(connection: sa.Connection, key: str, query: sa.Executable) -> list[str]:
     session, position = connection.execute(_PLACE_IF_UNFINISHED, {"run": key}).first() or ("", 0)
     place = {"session": session, "position": position}
     return list(connection.scalars(query, place)) if session else []
-
-
-def first_unfinished(connection: sa.Connection, session: str) -> str | None:
-    key: str | None = connection.scalar(_FIRST_IN_QUEUE, {"session": session})
-    return key
-
-
-def mark_interrupted(connection: sa.Connection, key: str) -> list[str]:
-    """Returns the runs ahead of this one that no other has interrupted yet."""
-    session, position = connection.execute(_PLACE, {"run": key}).one()
-    mark = sa.select(sessions.c.interrupted_through).filter_by(key=session).with_for_update()
-    if (through := connection.scalar(mark) or 0) >= position - 1:
-        return []
-    connection.execute(
-        sessions.update().filter_by(key=session).values(interrupted_through=position - 1)
-    )
-    new = runs.c.session_position.between(through + 1, position - 1)
-    return list(connection.scalars(_QUEUE.where(new), {"session": session}))
-
-
-def next_in_session(connection: sa.Connection, ended: str) -> list[str]:
-    """The run whose turn it is now, if there is one."""
-    session, position = connection.execute(_PLACE, {"run": ended}).one()
-    if not session:
-        return []
-    # A run that is joining holds this lock. Either we see it, or it will see that we have ended.
-    connection.execute(_LOCK_SESSION, {"session": session})
-    first = connection.execute(_FIRST_IN_QUEUE, {"session": session}).first()
-    return [first.key] if first and first.session_position > position else []
-
-
-def save_turn(connection: sa.Connection, key: str, session: str, agent: str, turn: Turn) -> None:
-    tenant, user, name = connection.execute(_OWNER, {"run": key}).one()
-    row = {
-        "session": session,
-        "agent": agent,
-        "position": next_position(connection, session, tenant, user, name or ""),
-        "replaces_history": turn.replaces_history,
-        "turn": encode(turn, chunks_of(connection, session)),
-    }
-    connection.execute(turns.insert(), row)
-
-
-def set_unsettled(connection: sa.Connection, session: str, digests: Sequence[str]) -> None:
-    connection.execute(_SET_UNSETTLED, {"session": session, "unsettled": " ".join(digests)})

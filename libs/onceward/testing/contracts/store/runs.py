@@ -1,7 +1,11 @@
 """Lists of runs, definitions, sessions and state."""
 
+import asyncio
+from collections import Counter
+
 import pytest
 
+from onceward._internal.ids import sha256
 from onceward.api.executor.v1.call_pb2 import STATE_SCOPE_APP, STATE_SCOPE_USER, StateWrite
 from onceward.api.executor.v1.definition_pb2 import Definition
 from onceward.api.executor.v1.memory_pb2 import Turn
@@ -41,6 +45,45 @@ class Runs(StorePart):
         assert await store.turns.just_ahead_of("t/first") is None
         await store.journal.append(Commit("t/first", 1, events(2), leaving(RUN_STATUS_COMPLETED)))
         assert [len(await store.journal.inbox(f"t/{n}", 0)) for n in ("second", "third")] == [1, 0]
+
+    async def test_of_runs_that_want_an_idle_session_at_once_one_gets_it(
+        self, store: Store
+    ) -> None:
+        async def start(run_id: str, session: str) -> bool | str:
+            try:
+                return await store.journal.create(
+                    new_run(run_id, session=session, only_if_idle=True)
+                )
+            except FailedPrecondition as refusal:
+                return refusal.kind
+
+        sessions = ["t/a", "t/b"] * 3
+        started = await asyncio.gather(*(start(f"r{n}", key) for n, key in enumerate(sessions)))
+        assert Counter(started[::2]) == Counter(started[1::2]) == {True: 1, "session_busy": 2}
+        winner = started.index(True)
+        assert await start(f"r{winner}", sessions[winner]) is False
+
+    async def test_runs_that_join_and_leave_sessions_together_do_not_deadlock(
+        self, store: Store, replica: Store
+    ) -> None:
+        async def converse(via: Store, session: str, caller: int) -> None:
+            for number in range(5):
+                # The runs' keys are in another order than their sessions' keys.
+                run = new_run(sha256(f"{session} {caller} {number}")[:8], session=session)
+                await via.journal.create(run)
+                changes = leaving(RUN_STATUS_COMPLETED, turn=(session, "a", Turn(id=run.key)))
+                await asyncio.gather(
+                    via.journal.append(Commit(run.key, 1, events(2), changes)),
+                    replica.journal.create(run),
+                )
+
+        sessions, callers = [f"t/s{n}" for n in range(10)], [store, replica] * 2
+        await asyncio.gather(
+            *(converse(via, key, n) for key in sessions for n, via in enumerate(callers))
+        )
+        for key in sessions:
+            last = (await store.turns.session(key)).last_turn
+            assert len(await store.turns.turns(key, "a", last, None)) == 20
 
     async def test_lists_keep_to_their_tenant_and_filters(self, store: Store) -> None:
         async def listed(request: ListRunsRequest) -> list[str]:
