@@ -5,22 +5,37 @@ They all read it through `openai.AsyncStream`, so that is where it is checked.
 """
 
 import sys
-from collections.abc import AsyncIterator
-from contextlib import AbstractContextManager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import cache, wraps
 from typing import Any
 
 from onceward.integrations import recording
 
-_finished: ContextVar[set[object] | None] = ContextVar("onceward_finished_streams", default=None)
+
+@dataclass
+class Seen:
+    """What the chunks said, of which a framework drops a part."""
+
+    marks_end: bool
+    finished: set[object] = field(default_factory=set)
+    """The streams that marked their end. A client may read one stream in several loops."""
+    refusal: str = ""
+    finish_reason: str = ""
 
 
-def checked() -> AbstractContextManager[None]:
+_seen: ContextVar[Seen | None] = ContextVar("onceward_chat_streams", default=None)
+
+
+@contextmanager
+def checked(*, marks_end: bool = True) -> Iterator[Seen]:
     """Within it, reading such a stream to its end raises ModelError."""
     if openai := sys.modules.get("openai"):  # Another vendor's model may do without that package.
         _install(openai.AsyncStream)
-    return recording.setting(_finished, set())
+    with recording.setting(_seen, seen := Seen(marks_end)):
+        yield seen
 
 
 @cache
@@ -29,23 +44,23 @@ def _install(stream_class: Any) -> None:
 
     @wraps(own)
     def iterate(stream: Any) -> Any:
-        finished = _finished.get()
-        if finished is None or not stream.response.url.path.endswith("/chat/completions"):
+        seen = _seen.get()
+        if seen is None or not stream.response.url.path.endswith("/chat/completions"):
             return own(stream)
-        return _checking(stream, own(stream), finished)
+        return _checking(stream, own(stream), seen)
 
     stream_class.__aiter__ = iterate
 
 
-async def _checking(
-    stream: object, chunks: AsyncIterator[Any], finished: set[object]
-) -> AsyncIterator[Any]:
-    """A client may read one stream in several loops, so `finished` outlives this one."""
+async def _checking(stream: object, chunks: AsyncIterator[Any], seen: Seen) -> AsyncIterator[Any]:
     async for chunk in chunks:
         if _marks_the_end(chunk):
-            finished.add(stream)
+            seen.finished.add(stream)
+        if choices := getattr(chunk, "choices", None):
+            seen.refusal += getattr(choices[0].delta, "refusal", None) or ""
+            seen.finish_reason = choices[0].finish_reason or seen.finish_reason
         yield chunk
-    if stream not in finished:
+    if seen.marks_end and stream not in seen.finished:
         raise recording.cut_stream()
 
 

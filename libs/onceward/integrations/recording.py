@@ -21,11 +21,14 @@ from onceward.spec.agents import ToolUse
 from onceward.tools.base import Tool, ToolContext
 from onceward.workflows import operations
 from onceward.workflows.context import WorkflowContext
+from onceward.workflows.errors import StepFailed
 
 T = TypeVar("T")
 Body = Callable[..., Coroutine[Any, Any, T]]
 
 _PASSING_STATUSES = (408, 409, 429)
+_CUT_OFF = "output_cutoff"
+"""Stored in place of a reply that cannot be used. No framework's reply is a string."""
 
 _call: ContextVar[ToolContext | None] = ContextVar("onceward_call", default=None)
 _tool: ContextVar[str] = ContextVar("onceward_tool", default="")
@@ -82,9 +85,11 @@ async def request_model(
 
     Only the reply is stored, since a replay makes the same request from what came before it.
     """
-    context = copy_context()
+    context, was_sent = copy_context(), False
 
     async def complete(on_delta: Callable[[Delta], None]) -> Completion:
+        nonlocal was_sent
+        was_sent = True
         completion: Completion = await _within(
             context, _on_delta, on_delta if is_shown else None, send
         )
@@ -92,10 +97,20 @@ async def request_model(
             del completion.message.parts[:]
         return completion
 
+    async def fail_unless_retried() -> None:
+        if was_sent:
+            raise _cut_off_error()
+
     request = operations.RequestModel(
         vendor, model, max_output_tokens or 0, complete, waits_out_outage
     )
-    return parse_json(await ctx._runner.perform(request))
+    while (native := parse_json(await ctx._runner.perform(request))) == _CUT_OFF:
+        # Only a reply has usage, but a retry of the run takes back only a failure. So a step fails.
+        try:
+            await read(ctx, _CUT_OFF, fail_unless_retried)
+        except StepFailed:
+            raise _cut_off_error() from None
+    return native
 
 
 def reply(native: Any, text: str, usage: Usage | None, *, has_calls: bool) -> Completion:
@@ -140,12 +155,18 @@ def cut_stream() -> ModelError:
     )
 
 
-def cut_call() -> ModelError:
-    """The reply is not recorded, so a retry of the run asks again, with the limit as it is then."""
+def cut_off(usage: Usage | None) -> Completion:
+    """In place of `reply`. The request is paid for and fails, and a retry of the run asks again."""
+    completion = reply(_CUT_OFF, "", usage, has_calls=False)
+    completion.stop_reason = completion_pb2.STOP_REASON_MAX_TOKENS
+    return completion
+
+
+def _cut_off_error() -> ModelError:
     return ModelError(
         "output_cutoff",
-        "The token limit cut off a tool call, so none of the reply's calls was made. Raise the "
-        "model's `max_tokens`.",
+        "The token limit or a content filter cut the reply off, so none of its calls was made. If "
+        "it was the limit, raise the model's `max_tokens`.",
     )
 
 

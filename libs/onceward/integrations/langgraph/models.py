@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, cast
 
@@ -23,7 +22,8 @@ from onceward.integrations.refusals import refusal
 _UNREACHABLE = {"APIConnectionError", "TransportError", "ConnectionError", "TimeoutError"}
 """By name, since each vendor's package has classes of its own."""
 _ENDINGS = ("finish_reason", "normalized_finish_reason", "stop_reason", "done_reason")
-_TOKEN_LIMIT = ("length", "max_tokens", "max_output_tokens")
+_TOKEN_LIMIT = {"length", "max_tokens", "max_output_tokens"}
+DECLINED = {"content_filter", "refusal"}
 
 
 async def request(
@@ -46,10 +46,12 @@ async def request(
             raise
         except Exception as error:
             raise _failure(error) from error
-        if _hides_a_cut_call(message):
-            raise recording.cut_call()
-        used, has_calls = _usage(message.usage_metadata), bool(message.tool_calls)
-        completion = recording.reply(codec.encode(message), message.text, used, has_calls=has_calls)
+        used, calls = _usage(message.usage_metadata), message.tool_calls
+        completion = (
+            recording.cut_off(used)
+            if _is_cut_off(message)
+            else recording.reply(codec.encode(message), message.text, used, has_calls=bool(calls))
+        )
         completion.model = message.response_metadata.get("model_name") or ""
         return completion
 
@@ -93,7 +95,7 @@ async def _streamed(
         model = model.model_copy(update={"stream_usage": True})
     chunks: list[Any] = []
     marks_end = model.require_finish_signal is not False
-    with chat_streams.checked() if marks_end else nullcontext():
+    with chat_streams.checked(marks_end=marks_end) as seen:
         async for chunk in model.astream(input, config, **options):
             chunks.append(chunk)
             thoughts = (each.get("reasoning", "") for each in chunk.content_blocks)
@@ -104,6 +106,8 @@ async def _streamed(
     whole = add_ai_message_chunks(*chunks)
     if marks_end and _was_cut(whole):
         raise recording.cut_stream()
+    if seen.refusal:  # LangChain keeps it only from a reply that is not streamed.
+        whole.additional_kwargs["refusal"] = seen.refusal
     return _with_only_whole_calls(whole)
 
 
@@ -113,15 +117,21 @@ def _was_cut(reply: AIMessageChunk) -> bool:
     return "model_provider" in facts and not (reply.usage_metadata or any(map(facts.get, _ENDINGS)))
 
 
-def _hides_a_cut_call(reply: AIMessage) -> bool:
-    """A graph ends on a reply with only invalid calls, and makes a bare call with its defaults."""
+def endings_of(reply: AIMessage) -> set[str]:
+    """Why it ended, under each name that a vendor has for that."""
     facts = reply.response_metadata
     reasons = [*map(facts.get, _ENDINGS), (facts.get("incomplete_details") or {}).get("reason")]
-    if not any(str(each).lower() in _TOKEN_LIMIT for each in reasons):
-        return False
-    if reply.invalid_tool_calls:
-        return not reply.tool_calls
-    return bool(reply.tool_calls) and not reply.tool_calls[-1]["args"]
+    return {str(each).lower() for each in reasons if each}
+
+
+def _is_cut_off(reply: AIMessage) -> bool:
+    """A graph would make a call with defaults for what it lacks, or end with no answer."""
+    endings = endings_of(reply)
+    if reply.invalid_tool_calls:  # The cut came after the other calls, so they are whole.
+        return bool(endings & _TOKEN_LIMIT) and not reply.tool_calls
+    if reply.tool_calls:
+        return bool(endings & (_TOKEN_LIMIT | DECLINED))
+    return bool(endings & _TOKEN_LIMIT) and not reply.text
 
 
 def _with_only_whole_calls(reply: AIMessageChunk) -> AIMessage:

@@ -16,6 +16,7 @@ from onceward.errors import InvalidArgument, ModelError
 from onceward.integrations.adapter import Adapter, Exchange, Options, rules_from
 from onceward.integrations.langgraph import codec, hooks, sessions, updates
 from onceward.integrations.langgraph.graphs import GatedGraphs, Graph, adds_messages
+from onceward.integrations.langgraph.models import DECLINED, endings_of
 from onceward.integrations.langgraph.plain_code import run_plain
 from onceward.integrations.langgraph.scope import SCOPE, Scope, Visit
 from onceward.integrations.recording import from_text, setting
@@ -145,9 +146,10 @@ def _as_output(state: dict[str, Any], messages: Sequence[Any]) -> str:
 
 
 def _refusal_in(reply: AIMessage) -> str:
-    """Chat Completions and Responses each put it apart from the reply's text."""
+    """Chat Completions and Responses each put it apart from the text. A filter gives no words."""
     blocks = [each for each in reply.content if isinstance(each, dict)]
-    return "".join(each.get("refusal") or "" for each in [reply.additional_kwargs, *blocks])
+    said = "".join(each.get("refusal") or "" for each in [reply.additional_kwargs, *blocks])
+    return said or min(endings_of(reply) & DECLINED, default="")
 
 
 def _to_remember(before: list[Any], messages: list[Any], state: dict[str, Any]) -> dict[str, Any]:

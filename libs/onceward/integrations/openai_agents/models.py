@@ -71,9 +71,12 @@ class RecordedModel(Model):
         async def send() -> Completion:
             try:
                 if is_shown and scope.options.stream:
-                    with chat_streams.checked():
-                        return _reply(await self._streamed(asked))
-                return _reply(await self._own.get_response(**asked))
+                    with chat_streams.checked() as seen:
+                        return await self._streamed(asked, seen)
+                response = await self._own.get_response(**asked)
+                # The SDK does not say why a reply ended.
+                is_full = 0 < (settings.max_tokens or 0) <= response.usage.output_tokens
+                return _reply(response, was_stopped=is_full)
             except ModelError:
                 raise
             except Exception as error:
@@ -89,10 +92,10 @@ class RecordedModel(Model):
         )
         return Response.model_construct(**native)
 
-    async def _streamed(self, asked: dict[str, Any]) -> ModelResponse:
+    async def _streamed(self, asked: dict[str, Any], seen: chat_streams.Seen) -> Completion:
         if (settings := asked["model_settings"]).include_usage is None:
             asked = asked | {"model_settings": replace(settings, include_usage=True)}
-        whole = None
+        whole = incomplete = None
         reported: openai.BaseModel | None = None
         try:
             async for event in self._own.stream_response(**asked):
@@ -102,18 +105,23 @@ class RecordedModel(Model):
                     recording.show(reasoning=event.delta)
                 elif event.type == "response.completed":
                     whole = event.response
+                elif event.type == "response.incomplete":
+                    incomplete = event.response
                 elif event.type == "response.failed":
                     reported = event.response.error
                 elif event.type == "error":
                     reported = event
         except agents.ModelBehaviorError as error:
+            if incomplete:
+                return recording.cut_off(_usage(_counted(incomplete)))
             if "stream ended before" in error.message:
                 raise recording.cut_stream() from error
             is_outage = reported is not None and _is_outage(reported.to_dict(warnings=False))
             raise recording.model_failure(error, None, is_unreachable=is_outage) from error
         if whole is None:
             raise recording.cut_stream()
-        return ModelResponse(whole.output, _counted(whole), whole.id)
+        response = ModelResponse(whole.output, _counted(whole), whole.id)
+        return _reply(response, was_stopped=seen.finish_reason in ("length", "content_filter"))
 
 
 def _failure(error: Exception) -> ModelError:
@@ -142,14 +150,22 @@ def _counted(response: Response) -> agents.Usage:
     )
 
 
-def _reply(response: ModelResponse) -> Completion:
-    used, output = response.usage, response.output
-    usage = Usage(
+def _usage(used: agents.Usage) -> Usage | None:
+    if not used.total_tokens:
+        return None
+    return Usage(
         input_tokens=used.input_tokens,
         cached_input_tokens=used.input_tokens_details.cached_tokens,
         output_tokens=used.output_tokens,
         reasoning_tokens=used.output_tokens_details.reasoning_tokens,
     )
+
+
+def _reply(response: ModelResponse, *, was_stopped: bool) -> Completion:
+    used, output = response.usage, response.output
+    has_calls = any(item.type == "function_call" for item in output)
+    if was_stopped and has_calls:  # A call would get defaults for what it lacks.
+        return recording.cut_off(_usage(used))
     native = {
         "id": response.response_id or "",
         "output": [item.model_dump(mode="json", exclude_unset=True) for item in output],
@@ -164,6 +180,6 @@ def _reply(response: ModelResponse) -> Completion:
     return recording.reply(
         native,
         "".join(agents.ItemHelpers.extract_last_text(item) or "" for item in output),
-        usage if used.total_tokens else None,
-        has_calls=any(item.type == "function_call" for item in output),
+        _usage(used),
+        has_calls=has_calls,
     )

@@ -38,14 +38,15 @@ async def request(scope: Scope, operation: Operation, params: Any) -> Any:
         response: Any = getattr(result, "response", result)
         if is_streamed and _was_cut(response):
             raise recording.cut_stream()
-        if _hides_a_cut_call(response):
-            raise recording.cut_call()
-        completion = recording.reply(
-            _without_nulls(operation.result_codec.dump(result)),
-            response.text or "",
-            _usage(response),
-            has_calls=bool(response.tool_calls),
-        )
+        if _is_cut_off(response):
+            completion = recording.cut_off(_usage(response))
+        else:
+            completion = recording.reply(
+                _without_nulls(operation.result_codec.dump(result)),
+                response.text or "",
+                _usage(response),
+                has_calls=bool(response.tool_calls),
+            )
         completion.provider = response.provider_name or ""
         completion.model = response.model_name or ""
         return completion
@@ -97,11 +98,11 @@ def _was_cut(streamed: messages.ModelResponse) -> bool:
     return streamed.state == "incomplete" and not has_reason
 
 
-def _hides_a_cut_call(response: messages.ModelResponse) -> bool:
-    """A call that was cut off before its arguments would be made with the tool's defaults."""
-    last = response.parts[-1] if response.parts else None
-    is_bare = isinstance(last, messages.ToolCallPart) and not last.args
-    return is_bare and response.finish_reason == "length"
+def _is_cut_off(response: messages.ModelResponse) -> bool:
+    """A call would get defaults for what it lacks, or the reply would fail each retry of a run."""
+    if response.parts and isinstance(response.parts[-1], messages.ToolCallPart):
+        return response.finish_reason in ("length", "content_filter")
+    return response.finish_reason == "length" and not (response.text or response.tool_calls)
 
 
 def _failure(error: Exception) -> ModelError:

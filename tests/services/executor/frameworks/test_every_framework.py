@@ -219,6 +219,41 @@ async def test_a_stream_that_ends_early_or_with_an_outage_is_asked_for_again(
     assert [run.output for run in runs] == ["You owe 4900.", "Bye."], runs
 
 
+def with_defaults(framework):
+    """An agent whose `refund` needs no arguments."""
+    tool = "from shop import act\ndef refund(amount: int = 1):\n 'Pays.'\n act('refund', n=amount)"
+    given = "function_tool(refund, strict_mode=False)" if framework == "openai_agents" else "refund"
+    return f"{tool}\n{CHAT_AGENTS[framework][:-1]}, tools=[{given}])"
+
+
+def streamed(reason, *calls):
+    """A reply whose calls, each a name and its arguments as written, are numbered from 0."""
+    head = {"id": "1", "object": "chat.completion.chunk", "created": 1, "model": "gpt-4o"}
+    made = [
+        {"index": at, "id": f"call_{at}", "function": {"name": name, "arguments": written}}
+        for at, (name, written) in enumerate(calls)
+    ]
+    usage = {"choices": [], "usage": RUNNING_USAGE}
+    stream = sse(head | chat(reason, role="assistant", tool_calls=made), head | usage, "[DONE]")
+    return Answer([stream], 200, {"Content-Type": "text/event-stream", "Connection": "close"})
+
+
+async def test_a_cut_off_call_is_paid_for_but_not_made_and_a_retry_asks_again(app, embedded):
+    cut = [("length", ""), ("content_filter", ""), ("length", '{"amount": 4')]
+    answers = [streamed(reason, ("refund", written)) for reason, written in cut]
+    replies = iter([*answers, [("refund", {"amount": 49})], "Done."])
+    app.replies(lambda _: next(replies))
+    async with embedded(app.spec(with_defaults(app.framework))) as client:
+        run = await client.run("Refund.")
+        for asked in (1, 2, 3):
+            assert (run.error.kind, len(app.asked), app.effects()) == ("output_cutoff", asked, [])
+            assert run.usage.output_tokens == 3 * asked
+            assert run.usage.cost_usd == pytest.approx(52.5e-6 * asked)
+            await client.retry(run.run_id)
+            run = await client.wait(run.run_id)
+    assert (run.output, app.effects()) == ("Done.", [{"tool": "refund", "n": 49}])
+
+
 async def test_storage_is_linear_in_turns(app, embedded):
     async def stored(turns):
         left = iter(range(turns))

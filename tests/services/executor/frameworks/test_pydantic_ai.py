@@ -9,7 +9,6 @@ from onceward.errors import InvalidArgument
 from onceward.integrations import current_call, pydantic_ai
 from onceward.integrations.adapter import Options
 from tests.support.agents import status
-from tests.support.models import Answer, chat, sse
 
 HEAD = """
 import asyncio
@@ -95,19 +94,6 @@ def refund(ctx: RunContext, amount: int):
         await client.approve(run.waiting[0].id)
         run = await client.wait(run.run_id)
     assert (run.output, len(app.effects())) == ("Done.", 2)
-
-
-async def test_a_call_that_was_cut_off_before_its_arguments_is_not_made(app, embedded):
-    code = """
-@agent.tool_plain
-def refund(amount: int = 1):
-    return act("refund")
-"""
-    call = {"index": 0, "id": "call_0", "function": {"name": "refund", "arguments": ""}}
-    stream = sse(chat("length", role="assistant", tool_calls=[call]), "[DONE]")
-    app.vendor.answers = [Answer([stream], 200, {"Connection": "close"})]
-    async with embedded(app.spec(AGENT + code)) as client:
-        assert ((await client.run("Go.")).error.kind, app.effects()) == ("output_cutoff", [])
 
 
 async def test_a_run_knows_that_it_is_durable_and_keeps_its_models_connections(app, embedded):

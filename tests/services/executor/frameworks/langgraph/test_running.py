@@ -261,10 +261,21 @@ async def test_a_reply_whose_only_call_is_broken_fails_the_run(app, embedded):
 async def test_a_graph_that_ends_on_a_refusal_fails_the_run(app, embedded):
     choice = {"finish_reason": "stop", "message": {"role": "assistant", "refusal": "I cannot."}}
     body = json.dumps({"choices": [choice]}).encode()
-    app.vendor.answers = [Answer([body], 200, {"Content-Type": "application/json"})]
-    async with embedded(app.spec(REFUNDS, stream=False)) as client:
-        error = (await client.run("Refund.")).error
-    assert (error.kind, "I cannot." in error.message) == ("refusal", True)
+    stream = sse(chat(role="assistant", refusal="I can"), chat("stop", refusal="not."), "[DONE]")
+    headers = {"Content-Type": "application/json", "Connection": "close"}
+    app.vendor.answers = [Answer([each], 200, headers) for each in (body, stream)]
+    for streams in (False, True):
+        async with embedded(app.spec(REFUNDS, stream=streams)) as client:
+            error = (await client.run("Refund.")).error
+        assert (error.kind, "I cannot." in error.message) == ("refusal", True)
+
+
+async def test_a_reply_that_was_stopped_before_any_text_fails_the_run(app, embedded):
+    streams = [sse(chat(why, role="assistant"), "[DONE]") for why in ("length", "content_filter")]
+    app.vendor.answers = [Answer([each], 200, {"Connection": "close"}) for each in streams]
+    async with embedded(app.spec(REFUNDS)) as client:
+        errors = [(await client.run("Refund.")).error.kind for _ in streams]
+    assert errors == ["output_cutoff", "refusal"]
 
 
 async def test_the_hosts_own_chains_can_still_be_made_of_a_models_methods():
