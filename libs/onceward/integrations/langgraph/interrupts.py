@@ -122,7 +122,8 @@ def leave_to_gate(scope: Scope, question: Question, state: Any) -> Any:
             return None
     if any(call["name"] in scope.options.delegates or not call["id"] for call in calls):
         return None  # It would not reach the gate, or not be known there.
-    scope.to_approve.update(call["id"] for call in calls)
+    for call in calls:
+        scope.to_approve.setdefault(call["id"], set()).add(call["name"])
     return answer
 
 

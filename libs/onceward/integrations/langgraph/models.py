@@ -64,6 +64,7 @@ async def request(
         ),
     )
     reply: AIMessage = codec.decode(native)
+    scope.proposed.update((call["id"], call["name"]) for call in reply.tool_calls)
     return reply
 
 

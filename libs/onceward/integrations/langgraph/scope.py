@@ -45,14 +45,21 @@ class Scope:
     """The code is the body of a request or a call, and so is not replayed."""
     within: Literal["tool", "node", ""] = ""
     """The kind of call whose own code is running."""
-    to_approve: set[str] = field(default_factory=set)
-    """The ids of the calls whose approval has been left to the gate."""
+    to_approve: dict[str | None, set[str]] = field(default_factory=dict)
+    """By call id, the tools whose approval has been left to the gate."""
+    proposed: set[tuple[str | None, str]] = field(default_factory=set)
+    """The id and tool of each call that a model has asked for."""
     message_ids: dict[object, str] = field(default_factory=dict)
     """By its random id, the one that a message has on every replay."""
 
     @property
     def options(self) -> Options:
         return self.adapter.options
+
+    def needs_approval(self, call_id: str | None, tool: str) -> bool:
+        """A model may reuse an id, but a tool that a middleware swapped in inherits the need."""
+        tools = self.to_approve.get(call_id, set())
+        return tool in tools or (bool(tools) and (call_id, tool) not in self.proposed)
 
     async def once(self, key: Hashable, operation: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Performs an operation, unless the code did so before an `interrupt` had it start over."""

@@ -46,7 +46,7 @@ async def call(scope: Scope, tool: BaseTool, input: Any, **options: Any) -> Any:
             ensure_config(options.get("config")),
             kind="tool",
             function=langchain_tools.function_of(tool),
-            approval="true" if call_id in scope.to_approve else None,
+            approval="true" if scope.needs_approval(call_id, tool.name) else None,
             **langchain_tools.argument_rules(tool),
         )
     except (CallRefused, CallFailed) as error:

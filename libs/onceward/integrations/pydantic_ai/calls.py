@@ -62,7 +62,8 @@ async def call(scope: Scope, operation: Operation, params: Any) -> Any:
             return "The call succeeded, but its result cannot be shown, since it is not JSON."
         return _outcome(payload)
 
-    needs_approval = (params.ctx.run_id, params.ctx.tool_call_id) in scope.to_approve
+    run = params.ctx
+    needs_approval = (run.run_id, run.run_step, run.tool_call_id) in scope.to_approve
     name = scope.called_as or params.name
     action = (name, json.dumps(proposed, sort_keys=True))
     if not needs_approval and action in scope.approval_requests:

@@ -132,7 +132,7 @@ class OncewardDurability(BaseDurabilityCapability[Any]):
             is_delegate = call.tool_name in scope.options.delegates
             if not is_delegate:
                 self._check_source(ctx, call.tool_name)
-            if is_delegate and (ctx.run_id, call.tool_call_id) in scope.to_approve:
+            if is_delegate and (ctx.run_id, ctx.run_step, call.tool_call_id) in scope.to_approve:
                 raise refusal(f"'{call.tool_name}' needs an approval, but does not pass the gate.")
         with setting(SCOPE, scope):
             return await super().wrap_tool_execute(ctx, call=call, tool_def=tool_def, **rest)
@@ -160,7 +160,9 @@ class OncewardDurability(BaseDurabilityCapability[Any]):
         """Lets a call that needs an approval go on to the gate, which asks for it."""
         if (scope := SCOPE.get()) is None:
             return None
-        scope.to_approve.update((ctx.run_id, call.tool_call_id) for call in requests.approvals)
+        scope.to_approve.update(
+            (ctx.run_id, ctx.run_step, call.tool_call_id) for call in requests.approvals
+        )
         answers: dict[str, Any] = {
             call.tool_call_id: await scope.ctx.ask(f"{call.tool_name} {call.args_as_json_str()}")
             for call in requests.calls

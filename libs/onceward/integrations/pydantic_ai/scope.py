@@ -28,8 +28,8 @@ class Scope:
     """Within a tool call, the tool's name as the model knows it, with any prefix."""
     check_changed: Callable[[dict[str, Any]], Awaitable[None]] | None = None
     """Within a tool call, runs the tool's `args_validator` on other arguments."""
-    to_approve: set[tuple[str | None, str]] = field(default_factory=set)
-    """By agent run and call id, the calls whose approval has been left to the gate."""
+    to_approve: set[tuple[str | None, int, str]] = field(default_factory=set)
+    """By agent run, step and call id, the calls whose approval has been left to the gate."""
     approval_requests: dict[tuple[str, str], Any] = field(default_factory=dict)
     """By tool and arguments, the results of the calls that raised `ApprovalRequired`."""
 

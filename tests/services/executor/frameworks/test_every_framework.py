@@ -254,6 +254,20 @@ async def test_a_cut_off_call_is_paid_for_but_not_made_and_a_retry_asks_again(ap
     assert (run.output, app.effects()) == ("Done.", [{"tool": "refund", "n": 49}])
 
 
+@pytest.mark.parametrize("framework", ["pydantic_ai", "langgraph"])  # The SDK refuses such an id.
+async def test_a_call_that_reuses_an_approved_calls_id_needs_no_approval(app, embedded):
+    calls = [("close_account", '{"note": "Bye."}'), ("email", '{"note": "Closed."}')]
+    answers = [streamed("tool_calls", call) for call in calls]
+    app.replies(lambda _: "Done.")
+    app.vendor.answers[:0] = answers
+    code = app.source.replace('Agent("openai:', 'Agent("openai-chat:')
+    async with embedded(app.spec(code, **app.settings)) as client:
+        run = await client.run("Close it.")
+        await client.approve(run.waiting[0].id)
+        run = await client.wait(run.run_id)
+    assert (run.output, len(app.effects())) == ("Done.", 2), run
+
+
 async def test_storage_is_linear_in_turns(app, embedded):
     async def stored(turns):
         left = iter(range(turns))
