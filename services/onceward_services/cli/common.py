@@ -1,11 +1,13 @@
 """What all commands share: running, printing, and turning errors into one line and an exit code."""
 
 import asyncio
+import inspect
 import signal
 import sys
 import threading
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from datetime import UTC
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
@@ -35,9 +37,26 @@ User = Annotated[str | None, typer.Option("--user", metavar="ID", help="Act for 
 Limit = Annotated[int, typer.Option("--limit", min=1, help="Show at most so many.")]
 
 
+class _App(typer.Typer):
+    """Lets a command be an `async def`, which `execute` runs. It may return its exit code."""
+
+    def command(self, *args: Any, **options: Any) -> Callable[[Any], Any]:
+        register = super().command(*args, **options)
+
+        def add(function: Any) -> Any:
+            @wraps(function)
+            def run(**given: Any) -> NoReturn:
+                execute(function(**given), as_json=given.get("as_json", False))
+
+            register(run if inspect.iscoroutinefunction(function) else function)
+            return function
+
+        return add
+
+
 def new_app(*, group: str | None = None) -> typer.Typer:
     """An app for one command or, given its help, for a group of them."""
-    app = typer.Typer(
+    app = _App(
         add_completion=False,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,

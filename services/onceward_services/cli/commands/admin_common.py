@@ -1,15 +1,11 @@
 """What the commands of administration share."""
 
 import re
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from typing import Annotated
 
 import typer
 
 from onceward._internal.clock import DAY
-from onceward.client.admin import AsyncAdmin
-from onceward.client.asynchronous import AsyncClient
 from onceward.errors import InvalidArgument
 
 Tenant = Annotated[
@@ -18,12 +14,6 @@ Tenant = Annotated[
 ]
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": DAY}
-
-
-@asynccontextmanager
-async def administer(tenant: str | None) -> AsyncIterator[AsyncAdmin]:
-    async with AsyncClient(tenant=tenant) as client:
-        yield client.admin
 
 
 def seconds_in(span: str, flag: str) -> float:

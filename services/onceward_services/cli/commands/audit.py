@@ -5,15 +5,16 @@ from typing import Annotated
 import typer
 
 from onceward._internal.json import to_json
-from onceward_services.cli.commands.admin_common import Tenant, administer
-from onceward_services.cli.common import Json, Limit, execute, local_time, new_app, show_table
+from onceward.client.asynchronous import AsyncClient
+from onceward_services.cli.commands.admin_common import Tenant
+from onceward_services.cli.common import Json, Limit, local_time, new_app, show_table
 from onceward_services.cli.render.terminal import one_line, print_json
 
 app = new_app()
 
 
 @app.command()
-def audit(
+async def audit(
     user: Annotated[str, typer.Option(metavar="ID", help="Only what this user did.")] = "",
     action: Annotated[str, typer.Option(metavar="RPC", help="Such as Decide.")] = "",
     tenant: Tenant = None,
@@ -21,23 +22,19 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """List decisions and changes, newest first."""
-
-    async def command() -> None:
-        async with administer(tenant) as admin:
-            records = await admin.audit(user=user, action=action, limit=limit)
-        if as_json:
-            return print_json({"records": [*map(to_json, records)]})
-        rows = [
-            [
-                local_time(record.time),
-                record.user,
-                record.action,
-                record.outcome,
-                one_line(" ".join(map("=".join, sorted(record.subject.items()))), 120),
-            ]
-            for record in records
+    async with AsyncClient(tenant=tenant) as client:
+        records = await client.admin.audit(user=user, action=action, limit=limit)
+    if as_json:
+        return print_json({"records": [*map(to_json, records)]})
+    rows = [
+        [
+            local_time(record.time),
+            record.user,
+            record.action,
+            record.outcome,
+            one_line(" ".join(map("=".join, sorted(record.subject.items()))), 120),
         ]
-        headings = ["TIME", "USER", "ACTION", "OUTCOME", "SUBJECT"]
-        return show_table(headings, rows, empty="No records.")
-
-    execute(command(), as_json=as_json)
+        for record in records
+    ]
+    headings = ["TIME", "USER", "ACTION", "OUTCOME", "SUBJECT"]
+    return show_table(headings, rows, empty="No records.")

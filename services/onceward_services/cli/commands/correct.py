@@ -5,14 +5,13 @@ from typing import Annotated
 import typer
 
 from onceward._internal.json import to_json
-from onceward.client.learning import AsyncLearning
+from onceward.client.asynchronous import AsyncClient
 from onceward_services.cli.commands.learn_common import (
     ForAgent,
     ForApp,
     ForUser,
     GuardSource,
     GuardTools,
-    run_learning,
     show_proposal,
     show_trial,
     whom,
@@ -24,7 +23,7 @@ app = new_app()
 
 
 @app.command()
-def correct(
+async def correct(
     text: Annotated[str, typer.Argument(metavar="TEXT")],
     guard: GuardSource = None,
     tool: GuardTools = None,
@@ -37,27 +36,20 @@ def correct(
     as_json: Json = False,
 ) -> None:
     """Give a standing correction. It is in every later model request, and a guard enforces it."""
-
-    async def preview(learning: AsyncLearning) -> None:
-        trial = await learning.preview_guard(
-            guard or "", tool or (), app=app_name, agent=agent, user=user
-        )
-        if as_json:
-            print_json(to_json(trial))
-        else:
-            show_trial(trial)
-
-    async def add(learning: AsyncLearning) -> None:
-        added = await learning.correct(
+    async with AsyncClient() as client:
+        if dry_run:
+            trial = await client.learning.preview_guard(
+                guard or "", tool or (), app=app_name, agent=agent, user=user
+            )
+            return print_json(to_json(trial)) if as_json else show_trial(trial)
+        added = await client.learning.correct(
             text, guard=guard or "", tools=tool or (), app=app_name, agent=agent, user=user
         )
-        if as_json:
-            return print_json(to_json(added))
-        correction = added.correction
-        when = "now" if added.created else "already"
-        show(f"{correction.id} {when} binds {whom(correction.scope)}.")
-        if added.HasField("repeats"):
-            say(f"It repeats {added.repeats.id}: {added.repeats.text}")
-        return show_proposal(added.repeats if added.created else correction)
-
-    run_learning(preview if dry_run else add, as_json)
+    if as_json:
+        return print_json(to_json(added))
+    correction = added.correction
+    when = "now" if added.created else "already"
+    show(f"{correction.id} {when} binds {whom(correction.scope)}.")
+    if added.HasField("repeats"):
+        say(f"It repeats {added.repeats.id}: {added.repeats.text}")
+    return show_proposal(added.repeats if added.created else correction)

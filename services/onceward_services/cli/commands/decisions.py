@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Awaitable, Callable
-from typing import Annotated, NoReturn
+from typing import Annotated, Literal
 
 import typer
 
@@ -12,7 +12,7 @@ from onceward.api.executor.v1.waiting_pb2 import Verdict, WaitingItem, WaitingKi
 from onceward.client.asynchronous import AsyncClient
 from onceward.journal.status import is_asked_by_call
 from onceward.stores.keys import root_key
-from onceward_services.cli.common import Json, Limit, User, execute, new_app
+from onceward_services.cli.common import Json, Limit, User, new_app
 from onceward_services.cli.render.outcomes import complete, describe_approvals, describe_item
 from onceward_services.cli.render.terminal import print_json, say, show
 
@@ -23,7 +23,7 @@ waiting_app, approve_app, deny_app, answer_app, resolve_app = (new_app() for _ i
 
 
 @waiting_app.command()
-def waiting(
+async def waiting(
     run: Annotated[str, typer.Option(metavar="ID", help="Only this run and its descendants.")] = "",
     kind: Annotated[
         str | None,
@@ -35,26 +35,22 @@ def waiting(
     as_json: Json = False,
 ) -> None:
     """List what runs are waiting for, oldest first."""
-
-    async def command() -> None:
-        async with AsyncClient() as client:
-            items = await client.waiting(run_id=run, kind=kind, limit=limit)
-            if as_json:
-                return print_json(
-                    {"waiting": [to_json(await complete(client, item)) for item in items]}
-                )
-        for item in items:
-            show(
-                f"{item.id}  {short_name(WaitingKind.DESCRIPTOR, item.kind)} for "
-                f"{item.user}\n{describe_item(item)}"
+    async with AsyncClient() as client:
+        items = await client.waiting(run_id=run, kind=kind, limit=limit)
+        if as_json:
+            return print_json(
+                {"waiting": [to_json(await complete(client, item)) for item in items]}
             )
-        return None if items else say("Nothing is waiting.")
-
-    execute(command(), as_json=as_json)
+    for item in items:
+        show(
+            f"{item.id}  {short_name(WaitingKind.DESCRIPTOR, item.kind)} for "
+            f"{item.user}\n{describe_item(item)}"
+        )
+    return None if items else say("Nothing is waiting.")
 
 
 @approve_app.command()
-def approve(
+async def approve(
     item: ItemId,
     reason: Reason = "",
     arguments: Annotated[
@@ -69,31 +65,30 @@ def approve(
             raise ValueError("it is not an object")
     except ValueError as error:
         raise typer.BadParameter(f"--arguments must be a JSON object: {error}.") from None
-    _decide(lambda client: client.approve(item, reason, arguments=edit), user, as_json)
+    await _decide(lambda client: client.approve(item, reason, arguments=edit), user, as_json)
 
 
 @deny_app.command()
-def deny(item: ItemId, reason: Reason = "", user: User = None, as_json: Json = False) -> None:
+async def deny(item: ItemId, reason: Reason = "", user: User = None, as_json: Json = False) -> None:
     """Refuse a call. The model is told, with the reason."""
-    _decide(lambda client: client.deny(item, reason), user, as_json)
+    await _decide(lambda client: client.deny(item, reason), user, as_json)
 
 
 @answer_app.command()
-def answer(item: ItemId, text: str, user: User = None, as_json: Json = False) -> None:
+async def answer(item: ItemId, text: str, user: User = None, as_json: Json = False) -> None:
     """Answer an agent's question."""
 
     async def send(client: AsyncClient) -> WaitingItem:
-        if not (
-            user or os.environ.get("ONCEWARD_ADDRESS")
-        ):  # Embedded, a command may act as any user.
+        # Embedded, a command may act as any user.
+        if not (user or os.environ.get("ONCEWARD_ADDRESS")):
             client = client.as_user((await client.waiting_item(item)).user)
         return await client.answer(item, text)
 
-    _decide(send, user, as_json)
+    await _decide(send, user, as_json)
 
 
 @resolve_app.command()
-def resolve(
+async def resolve(
     item: ItemId,
     succeeded: Annotated[
         str | None, typer.Option(metavar="RESULT", help="It took effect, with this result.")
@@ -110,27 +105,24 @@ def resolve(
     if (succeeded is not None) + failed + retry != 1:
         raise typer.BadParameter("give one of --succeeded RESULT, --failed and --retry.")
     if succeeded is not None:
-        _decide(lambda client: client.resolve(item, "succeeded", succeeded), user, as_json)
-    _decide(
-        lambda client: client.resolve(item, "failed" if failed else "retry", reason), user, as_json
-    )
+        await _decide(lambda client: client.resolve(item, "succeeded", succeeded), user, as_json)
+    else:
+        outcome: Literal["failed", "retry"] = "failed" if failed else "retry"
+        await _decide(lambda client: client.resolve(item, outcome, reason), user, as_json)
 
 
-def _decide(
+async def _decide(
     send: Callable[[AsyncClient], Awaitable[WaitingItem]], user: str | None, as_json: bool
-) -> NoReturn:
-    async def command() -> None:
-        async with AsyncClient(user=user) as client:
-            item = await send(client)
-        if as_json:
-            return print_json(to_json(item))
-        if not item.HasField("decision"):
-            return show(f"{item.id}: {describe_approvals(item)}")
-        show(f"{item.id}: {short_name(Verdict.DESCRIPTOR, item.decision.verdict)}")
-        if item.decision.changes and item.approvals_needed > 1:
-            say("A new item will ask the others to approve the new arguments.")
-        if not (os.environ.get("ONCEWARD_ADDRESS") or is_asked_by_call(item)):
-            say(f"to carry on: onceward runs resume {shlex.quote(root_key(item.run_id))}")
-        return None
-
-    execute(command(), as_json=as_json)
+) -> None:
+    async with AsyncClient(user=user) as client:
+        item = await send(client)
+    if as_json:
+        return print_json(to_json(item))
+    if not item.HasField("decision"):
+        return show(f"{item.id}: {describe_approvals(item)}")
+    show(f"{item.id}: {short_name(Verdict.DESCRIPTOR, item.decision.verdict)}")
+    if item.decision.changes and item.approvals_needed > 1:
+        say("A new item will ask the others to approve the new arguments.")
+    if not (os.environ.get("ONCEWARD_ADDRESS") or is_asked_by_call(item)):
+        say(f"to carry on: onceward runs resume {shlex.quote(root_key(item.run_id))}")
+    return None

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from onceward.errors import FailedPrecondition
-from onceward_services.cli.common import Json, execute, new_app
+from onceward_services.cli.common import Json, new_app
 from onceward_services.cli.render.terminal import print_json, show
 
 STARTER = ("agents.yaml", "tools.py")
@@ -18,15 +18,11 @@ app = new_app()
 
 
 @app.command()
-def init(
+async def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Made if need be.")] = Path(),
     as_json: Json = False,
 ) -> None:
     """Write a small agent to start from. It runs with no key, and overwrites nothing."""
-    execute(_init(folder, as_json), as_json=as_json)
-
-
-async def _init(folder: Path, as_json: bool) -> None:
     paths = [folder / name for name in STARTER]
     if taken := [str(path) for path in paths if os.path.lexists(path)]:
         raise FailedPrecondition(

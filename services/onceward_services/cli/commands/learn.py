@@ -7,7 +7,7 @@ import typer
 from onceward._internal.json import short_name, short_names, to_json
 from onceward.api.knowledge.v1.correction_pb2 import Correction, CorrectionState
 from onceward.api.knowledge.v1.lesson_pb2 import LessonKind, LessonState
-from onceward.client.learning import AsyncLearning
+from onceward.client.asynchronous import AsyncClient
 from onceward.errors import InvalidArgument, PermissionDenied
 from onceward_services.cli.commands import learn_maintenance
 from onceward_services.cli.commands.learn_common import (
@@ -20,7 +20,6 @@ from onceward_services.cli.commands.learn_common import (
     Subject,
     report,
     row_of,
-    run_learning,
     show_whole,
 )
 from onceward_services.cli.common import Json, Limit, new_app, show_table
@@ -38,7 +37,7 @@ Trigger = Annotated[str | None, typer.Option(metavar="TEXT", help="When the less
 
 
 @app.command("list")
-def list_all(
+async def list_all(
     state: Annotated[
         str | None, typer.Option(metavar="NAME", help="By default, all that have not ended.")
     ] = None,
@@ -48,11 +47,12 @@ def list_all(
     wanted = [state.lower()] if state else ["quarantined", "held", "candidate", "active"]
     of_corrections = [each for each in wanted if each in short_names(CorrectionState.DESCRIPTOR)]
     of_lessons = [each for each in wanted if each != "retired"]
-
-    async def command(learning: AsyncLearning) -> None:
-        corrections = await learning.corrections(states=of_corrections) if of_corrections else []
+    async with AsyncClient() as client:
+        corrections = (
+            await client.learning.corrections(states=of_corrections) if of_corrections else []
+        )
         try:
-            lessons = await learning.lessons(states=of_lessons) if of_lessons else []
+            lessons = await client.learning.lessons(states=of_lessons) if of_lessons else []
         except PermissionDenied:
             lessons = []
             say("Lessons are left out: listing them needs the 'operator' role.")
@@ -64,22 +64,17 @@ def list_all(
             rows = [*map(row_of, corrections), *map(row_of, lessons)]
             show_table(["ID", "KIND", "STATE", "FOR", "TEXT"], rows, empty="There are none.")
 
-    run_learning(command, as_json)
-
 
 @app.command()
-def show(subject: Subject, as_json: Json = False) -> None:
+async def show(subject: Subject, as_json: Json = False) -> None:
     """Show one in full, with its digest."""
-
-    async def command(learning: AsyncLearning) -> None:
-        record = await learning.get(subject)
+    async with AsyncClient() as client:
+        record = await client.learning.get(subject)
         return print_json(to_json(record)) if as_json else show_whole(record)
 
-    run_learning(command, as_json)
-
 
 @app.command()
-def add(
+async def add(
     kind: Annotated[
         str, typer.Argument(metavar="KIND", help=", ".join(short_names(LessonKind.DESCRIPTOR)))
     ],
@@ -92,9 +87,8 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Add a rule, workflow or skill as a candidate, or a note."""
-
-    async def command(learning: AsyncLearning) -> None:
-        lesson = await learning.propose(
+    async with AsyncClient() as client:
+        lesson = await client.learning.propose(
             kind.replace("-", "_"),
             text,
             title=title or "",
@@ -105,11 +99,9 @@ def add(
         )
         report(lesson, as_json)
 
-    run_learning(command, as_json)
-
 
 @app.command()
-def edit(
+async def edit(
     subject: Subject,
     text: Annotated[str | None, typer.Option("--text", metavar="TEXT")] = None,
     title: Title = None,
@@ -119,9 +111,8 @@ def edit(
     as_json: Json = False,
 ) -> None:
     """Edit one. An empty --guard removes it. An edited capability is a candidate again."""
-
-    async def command(learning: AsyncLearning) -> None:
-        record = await learning.get(subject)
+    async with AsyncClient() as client:
+        record = await client.learning.get(subject)
         foreign = (title, trigger) if isinstance(record, Correction) else (guard, tool)
         if foreign != (None, None) or (text, title, trigger, guard, tool) == (None,) * 5:
             raise InvalidArgument(
@@ -132,27 +123,24 @@ def edit(
         if isinstance(record, Correction):
             source = record.guard.condition if guard is None else guard
             tools = tool or (record.guard.tools if source else ())
-            record = await learning.edit_correction(
+            record = await client.learning.edit_correction(
                 subject, text=text, guard=source, tools=tools, revision=record.revision
             )
         else:
             for name, value in {"text": text, "title": title, "trigger": trigger}.items():
                 if value is not None:
                     setattr(record.content, name, value)
-            record = (await learning.edit_lesson(record)).lesson
+            record = (await client.learning.edit_lesson(record)).lesson
         report(record, as_json)
-
-    run_learning(command, as_json)
 
 
 @app.command()
-def search(
+async def search(
     query: Annotated[str, typer.Argument(metavar="QUERY")], limit: Limit = 10, as_json: Json = False
 ) -> None:
     """Search the lessons and notes that agents are offered."""
-
-    async def command(learning: AsyncLearning) -> None:
-        hints = await learning.search(query, limit=limit)
+    async with AsyncClient() as client:
+        hints = await client.learning.search(query, limit=limit)
         if as_json:
             return print_json({"hints": list(map(to_json, hints))})
         kinds, states = LessonKind.DESCRIPTOR, LessonState.DESCRIPTOR
@@ -161,8 +149,6 @@ def search(
         ]
         return show_table(["ID", "KIND", "STATE", "TITLE"], rows, empty="Nothing matches.")
 
-    run_learning(command, as_json)
-
 
 def _agreed_digest(record: Record, verb: str) -> str | None:
     show_whole(record, say)
@@ -170,67 +156,52 @@ def _agreed_digest(record: Record, verb: str) -> str | None:
 
 
 @app.command()
-def confirm(
+async def confirm(
     subject: Subject, digest: Digest = None, reason: Reason = "", as_json: Json = False
-) -> None:
+) -> int:
     """Release one from quarantine, promote a candidate, or adopt a proposed guard."""
-
-    async def command(learning: AsyncLearning) -> int:
-        if not (seen := digest or _agreed_digest(await learning.get(subject), "Confirm")):
+    async with AsyncClient() as client:
+        if not (seen := digest or _agreed_digest(await client.learning.get(subject), "Confirm")):
             return FAILED
-        report(await learning.confirm(subject, seen, reason), as_json)
+        report(await client.learning.confirm(subject, seen, reason), as_json)
         return DONE
-
-    run_learning(command, as_json)
 
 
 @app.command()
-def restore(
+async def restore(
     subject: Subject, digest: Digest = None, reason: Reason = "", as_json: Json = False
-) -> None:
+) -> int:
     """Give a deprecated, archived or rejected lesson another trial, or bring back a correction."""
-
-    async def command(learning: AsyncLearning) -> int:
-        if not (seen := digest or _agreed_digest(await learning.get(subject), "Restore")):
+    async with AsyncClient() as client:
+        if not (seen := digest or _agreed_digest(await client.learning.get(subject), "Restore")):
             return FAILED
-        report(await learning.restore(subject, seen, reason), as_json)
+        report(await client.learning.restore(subject, seen, reason), as_json)
         return DONE
 
-    run_learning(command, as_json)
-
 
 @app.command()
-def reject(subject: Subject, reason: Reason = "", as_json: Json = False) -> None:
+async def reject(subject: Subject, reason: Reason = "", as_json: Json = False) -> None:
     """Turn one down, or its proposed guard. It is not proposed again."""
-
-    async def command(learning: AsyncLearning) -> None:
-        report(await learning.reject(subject, reason), as_json)
-
-    run_learning(command, as_json)
+    async with AsyncClient() as client:
+        report(await client.learning.reject(subject, reason), as_json)
 
 
 @app.command()
-def retire(subject: Subject, reason: Reason = "", as_json: Json = False) -> None:
+async def retire(subject: Subject, reason: Reason = "", as_json: Json = False) -> None:
     """End a correction, deprecate a lesson, or close a note."""
-
-    async def command(learning: AsyncLearning) -> None:
-        report(await learning.retire(subject, reason), as_json)
-
-    run_learning(command, as_json)
+    async with AsyncClient() as client:
+        report(await client.learning.retire(subject, reason), as_json)
 
 
 @app.command()
-def pin(
+async def pin(
     subject: Subject,
     off: Annotated[bool, typer.Option("--off", help="Unpin it.")] = False,
     as_json: Json = False,
 ) -> None:
     """Have maintenance spare a lesson."""
-
-    async def command(learning: AsyncLearning) -> None:
-        report(await learning.pin(subject, not off), as_json)
-
-    run_learning(command, as_json)
+    async with AsyncClient() as client:
+        report(await client.learning.pin(subject, not off), as_json)
 
 
 app.add_typer(learn_maintenance.app)

@@ -1,7 +1,7 @@
 """What `onceward correct` and `onceward learn` share: options, and showing what was learnt."""
 
-from collections.abc import Awaitable, Callable
-from typing import Annotated, NoReturn
+from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
@@ -10,9 +10,6 @@ from onceward._internal.learning import CAPABILITIES
 from onceward.api.knowledge.v1.correction_pb2 import Correction, CorrectionState, Guard, GuardTrial
 from onceward.api.knowledge.v1.lesson_pb2 import Lesson, LessonKind, LessonState
 from onceward.api.knowledge.v1.provenance_pb2 import Origin, Scope
-from onceward.client.asynchronous import AsyncClient
-from onceward.client.learning import AsyncLearning
-from onceward_services.cli.common import execute
 from onceward_services.cli.render.terminal import one_line, print_json, say, show
 
 Record = Correction | Lesson
@@ -33,16 +30,6 @@ GuardTools = Annotated[
     list[str] | None,
     typer.Option("--tool", metavar="NAME", help="For the guard. Repeatable; `*` is a wildcard."),
 ]
-
-
-def run_learning(
-    command: Callable[[AsyncLearning], Awaitable[int | None]], as_json: bool
-) -> NoReturn:
-    async def connected() -> int | None:
-        async with AsyncClient() as client:
-            return await command(client.learning)
-
-    execute(connected(), as_json=as_json)
 
 
 def whom(scope: Scope) -> str:

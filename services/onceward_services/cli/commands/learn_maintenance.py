@@ -7,13 +7,12 @@ import typer
 
 from onceward._internal.json import short_name, to_json
 from onceward.api.knowledge.v1.ledger_pb2 import OutcomeResult
-from onceward.client.learning import AsyncLearning
+from onceward.client.asynchronous import AsyncClient
 from onceward.errors import InvalidArgument
 from onceward_services.cli.commands.learn_common import (
     ForAgent,
     ForApp,
     ForUser,
-    run_learning,
     show_proposal,
     state_of,
 )
@@ -27,7 +26,7 @@ Folder = Annotated[Path, typer.Argument(metavar="FOLDER")]
 
 
 @app.command()
-def feedback(
+async def feedback(
     run_id: Annotated[str, typer.Argument(metavar="RUN")],
     result: Annotated[
         str, typer.Argument(metavar="RESULT", help="helped, hurt, no_effect or corrected")
@@ -43,9 +42,8 @@ def feedback(
     as_json: Json = False,
 ) -> None:
     """Say how a run went. `corrected --on` a correction says that the mistake recurred."""
-
-    async def command(learning: AsyncLearning) -> None:
-        done = await learning.feedback(
+    async with AsyncClient() as client:
+        done = await client.learning.feedback(
             run_id, result.replace("-", "_"), subject=on, task=task, check=check, note=note
         )
         if as_json:
@@ -55,34 +53,28 @@ def feedback(
             show(f"{lesson.id} is {state_of(lesson)}. {lesson.reason}".rstrip())
         return show_proposal(done.correction)
 
-    run_learning(command, as_json)
-
 
 @app.command()
-def resolve(
+async def resolve(
     entry: Annotated[int, typer.Argument(metavar="ENTRY", min=1, max=2**62)],
     note: Note = "",
     as_json: Json = False,
 ) -> None:
     """Say that the harm in an entry of the ledger has been dealt with."""
-
-    async def command(learning: AsyncLearning) -> None:
-        done = await learning.resolve(entry, note)
+    async with AsyncClient() as client:
+        done = await client.learning.resolve(entry, note)
         return print_json(to_json(done)) if as_json else show(f"Entry {entry} is resolved.")
-
-    run_learning(command, as_json)
 
 
 @app.command()
-def ledger(
+async def ledger(
     subject: Annotated[str, typer.Argument(metavar="[ID]")] = "",
     limit: Limit = 50,
     as_json: Json = False,
 ) -> None:
     """List outcomes and changes, newest first."""
-
-    async def command(learning: AsyncLearning) -> None:
-        entries = await learning.ledger(subject, limit=limit)
+    async with AsyncClient() as client:
+        entries = await client.learning.ledger(subject, limit=limit)
         if as_json:
             return print_json({"entries": list(map(to_json, entries))})
         rows = [
@@ -96,37 +88,31 @@ def ledger(
         headings = ["ENTRY", "TIME", "ACTION", "ID", "RESULT", "BY", "RUN", "NOTE"]
         return show_table(headings, rows, empty="The ledger is empty.")
 
-    run_learning(command, as_json)
-
 
 @app.command()
-def thresholds(
+async def thresholds(
     changes: Annotated[list[str] | None, typer.Argument(metavar="[NAME=NUMBER]...")] = None,
     as_json: Json = False,
 ) -> None:
     """Show or change the numbers of the lifecycle."""
-
-    async def command(learning: AsyncLearning) -> None:
+    async with AsyncClient() as client:
         pairs = dict(change.partition("=")[::2] for change in changes or ())
         if not all(value.isdecimal() and len(value) < 20 for value in pairs.values()):
             raise InvalidArgument("invalid_request", "Write a change as in `promote_tasks=5`.")
-        current = to_json(await learning.thresholds(**{k: int(v) for k, v in pairs.items()}))
+        current = to_json(await client.learning.thresholds(**{k: int(v) for k, v in pairs.items()}))
         if as_json:
             return print_json(current)
         return show("\n".join(f"{name}={value}" for name, value in current.items()))
 
-    run_learning(command, as_json)
-
 
 @app.command()
-def maintain(
+async def maintain(
     report_only: Annotated[bool, typer.Option("--report-only", help="Change nothing.")] = False,
     as_json: Json = False,
 ) -> None:
     """Deprecate, merge and archive lessons, and report what waits for a person."""
-
-    async def command(learning: AsyncLearning) -> None:
-        health = await learning.maintain(report_only=report_only)
+    async with AsyncClient() as client:
+        health = await client.learning.maintain(report_only=report_only)
         if as_json:
             return print_json(to_json(health))
         for change in health.changes:
@@ -137,11 +123,9 @@ def maintain(
         rows = [[each.subject, each.kind, one_line(each.title, 60)] for each in health.concerns]
         return show_table(["ID", "CONCERN", "TEXT"], rows, empty="Nothing waits for a person.")
 
-    run_learning(command, as_json)
-
 
 @app.command("import")
-def import_folder(
+async def import_folder(
     folder: Folder = Path(),
     app_name: ForApp = None,
     agent: ForAgent = None,
@@ -149,9 +133,8 @@ def import_folder(
     as_json: Json = False,
 ) -> None:
     """Read an .agents/ folder into quarantine. Importing again adds only what has changed."""
-
-    async def command(learning: AsyncLearning) -> None:
-        done = await learning.import_folder(folder, app=app_name, agent=agent, user=user)
+    async with AsyncClient() as client:
+        done = await client.learning.import_folder(folder, app=app_name, agent=agent, user=user)
         for skipped in done.skipped:
             say(f"Skipped in {skipped.source}: {skipped.reason}")
         if as_json:
@@ -159,19 +142,14 @@ def import_folder(
         counts = (f"{len(ids)} {name}" for name, ids in vars(done).items())
         return show(f"{', '.join(counts)}.")
 
-    run_learning(command, as_json)
-
 
 @app.command("export")
-def export_folder(
+async def export_folder(
     folder: Folder = Path(".agents"),
     user: Annotated[str, typer.Option(metavar="ID", help="Add this user's own.")] = "",
     as_json: Json = False,
 ) -> None:
     """Write what has been confirmed into a new .agents/ folder."""
-
-    async def command(learning: AsyncLearning) -> None:
-        files = list(map(str, await learning.export_folder(folder, user=user)))
+    async with AsyncClient() as client:
+        files = list(map(str, await client.learning.export_folder(folder, user=user)))
         return print_json({"files": files}) if as_json else show("\n".join(files))
-
-    run_learning(command, as_json)

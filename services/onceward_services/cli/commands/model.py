@@ -19,7 +19,7 @@ from onceward.spec.agents import AgentSpec
 from onceward.spec.document import Definitions
 from onceward.spec.setup import model_setup
 from onceward.tools.aliases import alias
-from onceward_services.cli.common import Json, execute, new_app
+from onceward_services.cli.common import Json, new_app
 from onceward_services.cli.render.terminal import print_json, say, show
 from onceward_services.host.host import Host
 from onceward_services.host.wiring.environment import environment
@@ -28,7 +28,7 @@ app = new_app(group="Check an agent's model.")
 
 
 @app.command()
-def check(
+async def check(
     spec: Annotated[Path, typer.Argument(help="The spec that holds the agent.")],
     prompt: Annotated[str, typer.Argument(help="What to ask.")] = "Say hello in a few words.",
     agent: Annotated[
@@ -37,15 +37,9 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Make one real call with an agent's model, options and tools. No tool is run."""
-    execute(_check(spec, agent, prompt, as_json), as_json=as_json)
-
-
-async def _check(spec: Path, agent_id: str | None, prompt: str, as_json: bool) -> None:
     settings = Settings.from_environment()
     async with Host(Setup(settings, spec), server=False) as host:
-        request = CompleteRequest(
-            setup=await _setup(host, agent_id), messages=[user_message(prompt)]
-        )
+        request = CompleteRequest(setup=await _setup(host, agent), messages=[user_message(prompt)])
         if settings.address:
             transport = await host.stack.enter_async_context(connect(host.setup))
         else:

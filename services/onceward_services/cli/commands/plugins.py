@@ -9,7 +9,7 @@ import typer
 from onceward._internal.json import to_json
 from onceward._internal.settings import Settings
 from onceward.plugins import Plugin, Plugins
-from onceward_services.cli.common import Json, execute, new_app, show_table
+from onceward_services.cli.common import Json, new_app, show_table
 from onceward_services.cli.exit_codes import DONE, FAILED
 from onceward_services.cli.render.terminal import print_json, say, show
 from onceward_services.cli.templates import scaffold
@@ -18,22 +18,8 @@ app = new_app(group="List plugins, and start a new one.")
 
 
 @app.command("list")
-def list_plugins(as_json: Json = False) -> None:
+async def list_plugins(as_json: Json = False) -> int:
     """Show each installed plugin and what it offers. Exits with 1 if one has a fault."""
-    execute(_list(as_json), as_json=as_json)
-
-
-@app.command()
-def new(
-    kind: Annotated[str, typer.Argument(metavar="KIND", help=f"{', '.join(scaffold.KINDS)}.")],
-    name: Annotated[str, typer.Argument(metavar="NAME", help="What a spec or URL will call it.")],
-    as_json: Json = False,
-) -> None:
-    """Write a working plugin with its tests, into the new folder onceward-NAME."""
-    execute(_new(kind, name, as_json), as_json=as_json)
-
-
-async def _list(as_json: bool) -> int:
     plugins = Plugins(Settings.from_environment().plugins)
     offers = plugins.survey()
     found = sorted(plugins.found.values(), key=lambda each: (each.origin, each.name))
@@ -47,6 +33,21 @@ async def _list(as_json: bool) -> int:
         for message in errors:
             say(f"error: {message}")
     return FAILED if errors else DONE
+
+
+@app.command()
+async def new(
+    kind: Annotated[str, typer.Argument(metavar="KIND", help=f"{', '.join(scaffold.KINDS)}.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="What a spec or URL will call it.")],
+    as_json: Json = False,
+) -> None:
+    """Write a working plugin with its tests, into the new folder onceward-NAME."""
+    folder, files = scaffold.write(kind, name, Path())
+    steps = [f"pip install -e './{folder}[test]'", f"pytest {folder}"]
+    if as_json:
+        print_json({"folder": str(folder), "files": [*map(str, files)], "next": steps})
+    else:
+        show("\n  ".join(["Wrote:", *map(str, files)]) + "\n  ".join(["\nNext:", *steps]))
 
 
 def _described(plugin: Plugin, offers: dict[str, list[str]]) -> dict[str, Any]:
@@ -71,12 +72,3 @@ def _rows(plugin: dict[str, Any]) -> list[list[str]]:
         )
     ]
     return [[*([""] * 4 if at else first), line] for at, line in enumerate(lines or [""])]
-
-
-async def _new(kind: str, name: str, as_json: bool) -> None:
-    folder, files = scaffold.write(kind, name, Path())
-    steps = [f"pip install -e './{folder}[test]'", f"pytest {folder}"]
-    if as_json:
-        print_json({"folder": str(folder), "files": [*map(str, files)], "next": steps})
-    else:
-        show("\n  ".join(["Wrote:", *map(str, files)]) + "\n  ".join(["\nNext:", *steps]))

@@ -8,7 +8,7 @@ import typer
 from onceward._internal.json import to_json
 from onceward.client.asynchronous import AsyncClient
 from onceward.spec.report import Report
-from onceward_services.cli.common import Json, execute, new_app
+from onceward_services.cli.common import Json, new_app
 from onceward_services.cli.render.terminal import print_json, say, show
 from onceward_services.host.validation.published import text_to_publish
 
@@ -16,7 +16,7 @@ app = new_app()
 
 
 @app.command()
-def publish(
+async def publish(
     spec: Annotated[Path, typer.Argument(help="Agents and workflows, and nothing else.")],
     name: Annotated[
         str | None,
@@ -25,10 +25,7 @@ def publish(
     as_json: Json = False,
 ) -> None:
     """Add a spec's agents and workflows to the server in ONCEWARD_ADDRESS, for your tenant."""
-    execute(_publish(spec, name or spec.stem, as_json), as_json=as_json)
-
-
-async def _publish(spec: Path, name: str, as_json: bool) -> None:
+    name = name or spec.stem
     report = Report(str(spec))
     text = text_to_publish(spec, report)
     for warning in report.warnings:

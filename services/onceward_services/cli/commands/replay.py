@@ -23,7 +23,7 @@ from onceward.journal.status import has_ended
 from onceward.replay import Replay, read_recording
 from onceward.replay.session import DEFAULT_MAX_COST_USD, DEFAULT_MAX_TOKENS
 from onceward_services.cli.commands.admin_common import seconds_in
-from onceward_services.cli.common import Json, execute, new_app, write_file
+from onceward_services.cli.common import Json, new_app, write_file
 from onceward_services.cli.exit_codes import DONE, FAILED
 from onceward_services.cli.render.replays import junit, show_report
 from onceward_services.cli.render.terminal import print_json
@@ -35,7 +35,7 @@ Source = str | Path
 
 
 @app.command()
-def replay(
+async def replay(
     spec: Annotated[Path, typer.Argument(help="The changed spec.")],
     runs: Annotated[
         list[str] | None,
@@ -67,38 +67,34 @@ def replay(
         Path | None, typer.Option("--junit", metavar="FILE", help="Also write JUnit XML.")
     ] = None,
     as_json: Json = False,
-) -> None:
+) -> int:
     """Try a changed spec on recorded runs. No tool runs. Exits with 1 unless all are the same."""
-
-    async def command() -> int:
-        if runs and (agent or since):
-            raise InvalidArgument(
-                "invalid_request", "Name runs, or choose them by --agent and --since."
-            )
-        oldest = time.time() - seconds_in(since, "--since") if since else 0
-        sources = [source for each in runs or () for source in _named(each)]
-        if not recorded_model:  # Or a bad file would throw away replays that have been paid for.
-            for file in (source for source in sources if isinstance(source, Path)):
-                read_recording(file)
-        session = Replay(
-            spec, recorded_model=recorded_model, max_cost_usd=max_cost, max_tokens=max_tokens
+    if runs and (agent or since):
+        raise InvalidArgument(
+            "invalid_request", "Name runs, or choose them by --agent and --since."
         )
-        client = AsyncClient()
-        async with session, AsyncExitStack() as stack:
-            if not runs or any(isinstance(source, str) for source in sources):
-                await stack.enter_async_context(client)
-            if not runs:
-                chosen = _begun_since(client, oldest)
-                sources = [run.run_id async for run in chosen if _is_wanted(run, session, agent)]
-            if not sources:
-                raise NotFound("nothing_to_replay", "There are no such runs to replay.")
-            results = await _replay_all(session, client, sources, parallel)
-        if junit_file:
-            write_file(junit_file, junit(results, spec.name))
-        print_json({"runs": [*map(to_json, results)]}) if as_json else show_report(results)
-        return DONE if all(each.verdict == REPLAY_VERDICT_SAME for each in results) else FAILED
-
-    execute(command(), as_json=as_json)
+    oldest = time.time() - seconds_in(since, "--since") if since else 0
+    sources = [source for each in runs or () for source in _named(each)]
+    if not recorded_model:  # Or a bad file would throw away replays that have been paid for.
+        for file in (source for source in sources if isinstance(source, Path)):
+            read_recording(file)
+    session = Replay(
+        spec, recorded_model=recorded_model, max_cost_usd=max_cost, max_tokens=max_tokens
+    )
+    client = AsyncClient()
+    async with session, AsyncExitStack() as stack:
+        if not runs or any(isinstance(source, str) for source in sources):
+            await stack.enter_async_context(client)
+        if not runs:
+            chosen = _begun_since(client, oldest)
+            sources = [run.run_id async for run in chosen if _is_wanted(run, session, agent)]
+        if not sources:
+            raise NotFound("nothing_to_replay", "There are no such runs to replay.")
+        results = await _replay_all(session, client, sources, parallel)
+    if junit_file:
+        write_file(junit_file, junit(results, spec.name))
+    print_json({"runs": [*map(to_json, results)]}) if as_json else show_report(results)
+    return DONE if all(each.verdict == REPLAY_VERDICT_SAME for each in results) else FAILED
 
 
 def _named(name: str) -> Sequence[Source]:

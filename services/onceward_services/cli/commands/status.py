@@ -1,8 +1,9 @@
 """`onceward status`."""
 
 from onceward._internal.json import to_json
-from onceward_services.cli.commands.admin_common import Tenant, administer
-from onceward_services.cli.common import Json, execute, new_app, show_table
+from onceward.client.asynchronous import AsyncClient
+from onceward_services.cli.commands.admin_common import Tenant
+from onceward_services.cli.common import Json, new_app, show_table
 from onceward_services.cli.doctor.findings import RESTORED, RESTORED_FIX
 from onceward_services.cli.exit_codes import DONE, FAILED
 from onceward_services.cli.render.terminal import print_json, show
@@ -11,15 +12,11 @@ app = new_app()
 
 
 @app.command()
-def status(tenant: Tenant = None, as_json: Json = False) -> None:
+async def status(tenant: Tenant = None, as_json: Json = False) -> int:
     """Show health, executors and the tenant's usage. Exits with 1 if a check fails."""
-    execute(_status(tenant, as_json), as_json=as_json)
-
-
-async def _status(tenant: str | None, as_json: bool) -> int:
-    async with administer(tenant) as admin:
-        me, health = await admin.who_am_i(), await admin.health()
-        cluster, usage = await admin.executors(), await admin.usage()
+    async with AsyncClient(tenant=tenant) as client:
+        me, health = await client.admin.who_am_i(), await client.admin.health()
+        cluster, usage = await client.admin.executors(), await client.admin.usage()
     if as_json:
         parts = {"identity": me, "health": health, "usage": usage}
         print_json({name: to_json(part) for name, part in parts.items()} | to_json(cluster))

@@ -9,15 +9,16 @@ from onceward._internal.clock import seconds_of
 from onceward._internal.json import short_name, to_json
 from onceward.api.admin.v1.access_pb2 import Token
 from onceward.api.common.v1.identity_pb2 import Role
-from onceward_services.cli.commands.admin_common import Tenant, administer, seconds_in
-from onceward_services.cli.common import Json, Limit, execute, local_time, new_app, show_table
+from onceward.client.asynchronous import AsyncClient
+from onceward_services.cli.commands.admin_common import Tenant, seconds_in
+from onceward_services.cli.common import Json, Limit, local_time, new_app, show_table
 from onceward_services.cli.render.terminal import print_json, say, show
 
 app = new_app(group="Create, list and revoke API tokens.")
 
 
 @app.command()
-def create(
+async def create(
     name: Annotated[str, typer.Argument(help="What it is for.")],
     user: Annotated[
         str, typer.Option(metavar="ID", help="Its holder. A new user by default.")
@@ -29,48 +30,36 @@ def create(
     as_json: Json = False,
 ) -> None:
     """Print a new token, once. From then on, servers on this database need tokens."""
-
-    async def command() -> None:
-        ttl = None if expires is None else seconds_in(expires, "--expires")
-        async with administer(tenant) as admin:
-            made = await admin.create_token(name, user=user, role=role, act_as=act_as, ttl=ttl)
-        if as_json:
-            return print_json(to_json(made))
-        say(f"Created {made.token.id}. Keep its secret, which cannot be shown again:")
-        return show(made.secret)
-
-    execute(command(), as_json=as_json)
+    ttl = None if expires is None else seconds_in(expires, "--expires")
+    async with AsyncClient(tenant=tenant) as client:
+        made = await client.admin.create_token(name, user=user, role=role, act_as=act_as, ttl=ttl)
+    if as_json:
+        return print_json(to_json(made))
+    say(f"Created {made.token.id}. Keep its secret, which cannot be shown again:")
+    return show(made.secret)
 
 
 @app.command("list")
-def list_tokens(tenant: Tenant = None, limit: Limit = 50, as_json: Json = False) -> None:
+async def list_tokens(tenant: Tenant = None, limit: Limit = 50, as_json: Json = False) -> None:
     """List stored tokens, newest first."""
-
-    async def command() -> None:
-        async with administer(tenant) as admin:
-            tokens = await admin.tokens(limit=limit)
-        if as_json:
-            return print_json({"tokens": [*map(to_json, tokens)]})
-        headings = ["ID", "NAME", "USER", "ROLE", "STATE"]
-        return show_table(headings, [*map(_row, tokens)], empty="No tokens.")
-
-    execute(command(), as_json=as_json)
+    async with AsyncClient(tenant=tenant) as client:
+        tokens = await client.admin.tokens(limit=limit)
+    if as_json:
+        return print_json({"tokens": [*map(to_json, tokens)]})
+    headings = ["ID", "NAME", "USER", "ROLE", "STATE"]
+    return show_table(headings, [*map(_row, tokens)], empty="No tokens.")
 
 
 @app.command()
-def revoke(
+async def revoke(
     token_id: Annotated[str, typer.Argument(metavar="ID")],
     tenant: Tenant = None,
     as_json: Json = False,
 ) -> None:
     """End a token. Every server refuses it within seconds."""
-
-    async def command() -> None:
-        async with administer(tenant) as admin:
-            token = await admin.revoke_token(token_id)
-        return print_json({"token": to_json(token)}) if as_json else show(f"Revoked {token.id}.")
-
-    execute(command(), as_json=as_json)
+    async with AsyncClient(tenant=tenant) as client:
+        token = await client.admin.revoke_token(token_id)
+    return print_json({"token": to_json(token)}) if as_json else show(f"Revoked {token.id}.")
 
 
 def _row(token: Token) -> list[str]:

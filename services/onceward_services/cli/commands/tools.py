@@ -15,7 +15,7 @@ from onceward.api.executor.v1.run_pb2 import RUN_STATUS_COMPLETED, RUN_STATUS_SU
 from onceward.api.executor.v1.tool_pb2 import ListToolsResponse
 from onceward.client.asynchronous import AsyncClient
 from onceward.errors import InvalidArgument, NotFound, suggestion
-from onceward_services.cli.common import Json, User, execute, new_app, show_table
+from onceward_services.cli.common import Json, User, new_app, show_table
 from onceward_services.cli.exit_codes import DONE, FAILED, SUSPENDED
 from onceward_services.cli.render.outcomes import describe_item, wait_for_answer
 from onceward_services.cli.render.terminal import one_line, print_json, say, show
@@ -46,42 +46,34 @@ def _approval(tool: ToolInfo) -> str:
 
 
 @app.command("list")
-def list_(spec: Spec = "-", user: User = None, as_json: Json = False) -> None:
+async def list_(spec: Spec = "-", user: User = None, as_json: Json = False) -> None:
     """List each tool with the reason for its effect, and say why anything was left out."""
-
-    async def command() -> None:
-        listed = await _listed(spec, user)
-        if as_json:
-            return print_json({key: to_json(listed)[key] for key in ("tools", "left_out")})
-        rows = [
-            [t.name, t.source, one_line(_approval(t), 30), t.effect, t.effect_reason]
-            for t in listed.tools
-        ]
-        show_table(["TOOL", "SOURCE", "APPROVAL", "EFFECT", "BECAUSE"], rows, empty="No tools.")
-        if listed.left_out:
-            show("")
-            rows = [[one_line(i.name), i.source, one_line(i.reason, 400)] for i in listed.left_out]
-            show_table(["LEFT OUT", "SOURCE", "WHY"], rows, empty="")
-        return None
-
-    execute(command(), as_json=as_json)
+    listed = await _listed(spec, user)
+    if as_json:
+        return print_json({key: to_json(listed)[key] for key in ("tools", "left_out")})
+    rows = [
+        [t.name, t.source, one_line(_approval(t), 30), t.effect, t.effect_reason]
+        for t in listed.tools
+    ]
+    show_table(["TOOL", "SOURCE", "APPROVAL", "EFFECT", "BECAUSE"], rows, empty="No tools.")
+    if listed.left_out:
+        show("")
+        rows = [[one_line(i.name), i.source, one_line(i.reason, 400)] for i in listed.left_out]
+        show_table(["LEFT OUT", "SOURCE", "WHY"], rows, empty="")
+    return None
 
 
 @app.command("show")
-def show_(spec: Spec, name: Name, user: User = None, as_json: Json = False) -> None:
+async def show_(spec: Spec, name: Name, user: User = None, as_json: Json = False) -> None:
     """Show one tool in full, or why it was left out."""
-
-    async def command() -> None:
-        listed = await _listed(spec, user)
-        tools = {tool.name: tool for tool in listed.tools}
-        if name not in tools:
-            for item in listed.left_out:
-                if item.name == name:
-                    raise NotFound(item.kind, f"'{name}' was left out. {item.reason}")
-            raise NotFound("tool_not_found", f"There is no tool '{name}'.{suggestion(name, tools)}")
-        return print_json(to_json(tools[name])) if as_json else _explain(tools[name])
-
-    execute(command(), as_json=as_json)
+    listed = await _listed(spec, user)
+    tools = {tool.name: tool for tool in listed.tools}
+    if name not in tools:
+        for item in listed.left_out:
+            if item.name == name:
+                raise NotFound(item.kind, f"'{name}' was left out. {item.reason}")
+        raise NotFound("tool_not_found", f"There is no tool '{name}'.{suggestion(name, tools)}")
+    return print_json(to_json(tools[name])) if as_json else _explain(tools[name])
 
 
 def _explain(tool: ToolInfo) -> None:
@@ -103,7 +95,7 @@ def _explain(tool: ToolInfo) -> None:
 
 
 @app.command()
-def search(
+async def search(
     spec: Spec,
     query: str,
     agent: Annotated[str, typer.Option(metavar="ID", help="Among what it can discover.")] = "",
@@ -113,54 +105,42 @@ def search(
     as_json: Json = False,
 ) -> None:
     """Search tools as an agent does."""
-
-    async def command() -> None:
-        async with _client(spec, user) as client:
-            found = await client.tools.search(query, limit=limit, agent=agent, embedder=embedder)
-        if as_json:
-            return print_json(to_json(found))
-        rows = [[t.name, t.effect, one_line(t.description)] for t in found.tools]
-        show_table(["TOOL", "EFFECT", "DESCRIPTION"], rows, empty="No candidates.")
-        return say(
-            f"{found.returned_count} of {found.authorized_total} tools. {found.warning}".strip()
-        )
-
-    execute(command(), as_json=as_json)
+    async with _client(spec, user) as client:
+        found = await client.tools.search(query, limit=limit, agent=agent, embedder=embedder)
+    if as_json:
+        return print_json(to_json(found))
+    rows = [[t.name, t.effect, one_line(t.description)] for t in found.tools]
+    show_table(["TOOL", "EFFECT", "DESCRIPTION"], rows, empty="No candidates.")
+    return say(f"{found.returned_count} of {found.authorized_total} tools. {found.warning}".strip())
 
 
 @app.command()
-def call(
+async def call(
     spec: Spec,
     name: Name,
     arguments: Annotated[str, typer.Argument(help="A JSON object.")] = "{}",
     run_id: Annotated[str | None, typer.Option(metavar="ID", help="Reuse it to carry on.")] = None,
     user: User = None,
     as_json: Json = False,
-) -> None:
+) -> int:
     """Make one governed call, as a run of its own."""
-
-    async def command() -> int:
-        try:
-            if not isinstance(given := parse_json(arguments), dict):
-                raise ValueError("it is some other value")
-        except ValueError as error:
-            raise InvalidArgument("invalid_arguments", f"Give a JSON object: {error}.") from None
-        chosen = run_id or uuid7()
-        say(f"to carry on: onceward runs resume {shlex.quote(chosen)}")
-        async with _client(spec, user) as client:
+    try:
+        if not isinstance(given := parse_json(arguments), dict):
+            raise ValueError("it is some other value")
+    except ValueError as error:
+        raise InvalidArgument("invalid_arguments", f"Give a JSON object: {error}.") from None
+    chosen = run_id or uuid7()
+    say(f"to carry on: onceward runs resume {shlex.quote(chosen)}")
+    async with _client(spec, user) as client:
+        made = await client.tools.invoke(name, given, invocation_id=chosen)
+        while await wait_for_answer(client, made.waiting):
             made = await client.tools.invoke(name, given, invocation_id=chosen)
-            while await wait_for_answer(client, made.waiting):
-                made = await client.tools.invoke(name, given, invocation_id=chosen)
-        if as_json:
-            print_json(to_json(made))
-        elif made.status == RUN_STATUS_COMPLETED:
-            show(made.call.result.text)
-        elif made.waiting:
-            say("\n".join(map(describe_item, made.waiting)))
-        else:
-            say(f"{short_name(CallStatus.DESCRIPTOR, made.call.status)}: {made.call.result.text}")
-        return {RUN_STATUS_COMPLETED: DONE, RUN_STATUS_SUSPENDED: SUSPENDED}.get(
-            made.status, FAILED
-        )
-
-    execute(command(), as_json=as_json)
+    if as_json:
+        print_json(to_json(made))
+    elif made.status == RUN_STATUS_COMPLETED:
+        show(made.call.result.text)
+    elif made.waiting:
+        say("\n".join(map(describe_item, made.waiting)))
+    else:
+        say(f"{short_name(CallStatus.DESCRIPTOR, made.call.status)}: {made.call.result.text}")
+    return {RUN_STATUS_COMPLETED: DONE, RUN_STATUS_SUSPENDED: SUSPENDED}.get(made.status, FAILED)

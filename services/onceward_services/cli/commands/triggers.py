@@ -33,54 +33,40 @@ def _client(spec: Path | None) -> AsyncClient:
 def triggers(context: typer.Context, spec: Spec = None, as_json: Json = False) -> None:
     """List, pause, resume and fire schedules and webhooks. With no command, list them."""
     if context.invoked_subcommand is None:
-        list_triggers(spec, as_json)
+        execute(list_triggers(spec, as_json), as_json=as_json)
 
 
 @app.command("list")
-def list_triggers(spec: Spec = None, as_json: Json = False) -> None:
+async def list_triggers(spec: Spec = None, as_json: Json = False) -> None:
     """List triggers, with their next and last times."""
-
-    async def command() -> None:
-        async with _client(spec) as client:
-            found = await client.triggers.list()
-        if as_json:
-            return print_json({"triggers": [*map(to_json, found)]})
-        show_table(
-            ["ID", "WHEN", "DOES", "NEXT", "LAST"], [*map(_row, found)], empty="No triggers."
-        )
-        for note in filter(None, (trigger.note for trigger in found)):
-            say(note)
-        return None
-
-    execute(command(), as_json=as_json)
+    async with _client(spec) as client:
+        found = await client.triggers.list()
+    if as_json:
+        return print_json({"triggers": [*map(to_json, found)]})
+    show_table(["ID", "WHEN", "DOES", "NEXT", "LAST"], [*map(_row, found)], empty="No triggers.")
+    for note in filter(None, (trigger.note for trigger in found)):
+        say(note)
+    return None
 
 
 @app.command()
-def pause(trigger: Name, spec: Spec = None, as_json: Json = False) -> None:
+async def pause(trigger: Name, spec: Spec = None, as_json: Json = False) -> None:
     """Have a schedule skip its slots, or a webhook refuse new deliveries."""
-
-    async def command() -> None:
-        async with _client(spec) as client:
-            paused = await client.triggers.pause(trigger)
-        return print_json(to_json(paused)) if as_json else show(f"Paused {paused.id}.")
-
-    execute(command(), as_json=as_json)
+    async with _client(spec) as client:
+        paused = await client.triggers.pause(trigger)
+    return print_json(to_json(paused)) if as_json else show(f"Paused {paused.id}.")
 
 
 @app.command()
-def resume(trigger: Name, spec: Spec = None, as_json: Json = False) -> None:
+async def resume(trigger: Name, spec: Spec = None, as_json: Json = False) -> None:
     """End a pause. The slots that passed meanwhile are not caught up."""
-
-    async def command() -> None:
-        async with _client(spec) as client:
-            resumed = await client.triggers.resume(trigger)
-        return print_json(to_json(resumed)) if as_json else show(f"Resumed {resumed.id}.")
-
-    execute(command(), as_json=as_json)
+    async with _client(spec) as client:
+        resumed = await client.triggers.resume(trigger)
+    return print_json(to_json(resumed)) if as_json else show(f"Resumed {resumed.id}.")
 
 
 @app.command()
-def fire(
+async def fire(
     trigger: Name,
     body: Annotated[
         str | None, typer.Option(metavar="JSON", help="For a webhook, the delivery's body.")
@@ -90,27 +76,23 @@ def fire(
     ] = None,
     spec: Spec = None,
     as_json: Json = False,
-) -> None:
+) -> int | None:
     """Fire a trigger now. Without a server, also see its run through, as `onceward run` does."""
-
-    async def command() -> int | None:
-        try:
-            data = None if body is None else parse_json(body)
-        except ValueError as error:
-            raise InvalidArgument("invalid_request", f"--body is not JSON: {error}.") from None
-        async with _client(spec) as client:
-            fired = await client.triggers.fire(trigger, data, request_id=request_id)
-            summary = f"{short_name(FiringStatus.DESCRIPTOR, fired.status)} {fired.run_id}".strip()
-            if fired.status == FIRING_STATUS_STARTED and not os.environ.get("ONCEWARD_ADDRESS"):
-                say(summary)
-                return await see_through(client, await client.get(fired.run_id), as_json=as_json)
-        if as_json:
-            print_json(to_json(fired))
-        else:
-            show(summary)
-        return None
-
-    execute(command(), as_json=as_json)
+    try:
+        data = None if body is None else parse_json(body)
+    except ValueError as error:
+        raise InvalidArgument("invalid_request", f"--body is not JSON: {error}.") from None
+    async with _client(spec) as client:
+        fired = await client.triggers.fire(trigger, data, request_id=request_id)
+        summary = f"{short_name(FiringStatus.DESCRIPTOR, fired.status)} {fired.run_id}".strip()
+        if fired.status == FIRING_STATUS_STARTED and not os.environ.get("ONCEWARD_ADDRESS"):
+            say(summary)
+            return await see_through(client, await client.get(fired.run_id), as_json=as_json)
+    if as_json:
+        print_json(to_json(fired))
+    else:
+        show(summary)
+    return None
 
 
 def _row(trigger: Trigger) -> list[str]:

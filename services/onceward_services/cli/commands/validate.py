@@ -10,7 +10,7 @@ import typer
 from onceward._internal.settings import Settings
 from onceward.client.connection import Setup
 from onceward.spec.problems import Problem, SpecError
-from onceward_services.cli.common import Json, execute, new_app
+from onceward_services.cli.common import Json, new_app
 from onceward_services.cli.exit_codes import BAD_USAGE, DONE
 from onceward_services.cli.render.terminal import print_json, say, show
 from onceward_services.host.host import Host
@@ -21,14 +21,10 @@ app = new_app()
 
 
 @app.command()
-def validate(
+async def validate(
     spec: Annotated[Path, typer.Argument(help="The spec to check.")], as_json: Json = False
-) -> None:
+) -> int:
     """Check a spec. It opens the tool sources, and needs no key, model or database."""
-    execute(_validate(spec, as_json), as_json=as_json)
-
-
-async def _validate(spec: Path, as_json: bool) -> int:
     try:
         async with Host(Setup(Settings.from_environment(), spec), server=False) as host:
             loaded = await spec_so_far(host)

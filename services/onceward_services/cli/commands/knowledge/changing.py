@@ -10,9 +10,10 @@ import typer
 
 from onceward._internal.json import to_json
 from onceward.api.knowledge.v1.document_pb2 import AddDocumentsResponse
-from onceward.client.knowledge import AsyncKnowledge, Readers
+from onceward.client.asynchronous import AsyncClient
+from onceward.client.knowledge import Readers
 from onceward.errors import InvalidArgument
-from onceward_services.cli.commands.knowledge.common import Base, SpecFile, run_command
+from onceward_services.cli.commands.knowledge.common import Base, SpecFile
 from onceward_services.cli.common import Json
 from onceward_services.cli.exit_codes import DONE, FAILED
 from onceward_services.cli.render.terminal import print_json, say, show
@@ -48,7 +49,7 @@ async def _upload(send: Callable[..., Awaitable[AddDocumentsResponse]], as_json:
     return FAILED if done.rejected else DONE
 
 
-def add(
+async def add(
     base: Base,
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...")],
     embedder: Embedder = "",
@@ -56,18 +57,15 @@ def add(
     everyone: Everyone = False,
     spec: SpecFile = None,
     as_json: Json = False,
-) -> None:
+) -> int:
     """Add files and folders. Adding a file again replaces all that it held."""
-
-    async def command(knowledge: AsyncKnowledge) -> int:
+    async with AsyncClient(spec) as client:
         readers = _readers(audience, everyone)
-        send = partial(knowledge.add, base, *paths, embedder=embedder, audience=readers)
+        send = partial(client.knowledge.add, base, *paths, embedder=embedder, audience=readers)
         return await _upload(send, as_json)
 
-    run_command(command, as_json, spec)
 
-
-def sync(
+async def sync(
     base: Base,
     folder: Annotated[Path, typer.Argument(metavar="FOLDER")],
     embedder: Embedder = "",
@@ -75,18 +73,15 @@ def sync(
     everyone: Everyone = False,
     spec: SpecFile = None,
     as_json: Json = False,
-) -> None:
+) -> int:
     """Add a folder, and remove the files that have gone from it."""
-
-    async def command(knowledge: AsyncKnowledge) -> int:
+    async with AsyncClient(spec) as client:
         readers = _readers(audience, everyone)
-        send = partial(knowledge.sync, base, folder, embedder=embedder, audience=readers)
+        send = partial(client.knowledge.sync, base, folder, embedder=embedder, audience=readers)
         return await _upload(send, as_json)
 
-    run_command(command, as_json, spec)
 
-
-def set_audience(
+async def set_audience(
     base: Base,
     ids: Annotated[list[str], typer.Argument(metavar="ID...")],
     audience: Audience = None,
@@ -94,35 +89,29 @@ def set_audience(
     as_json: Json = False,
 ) -> None:
     """Restrict documents or files to some users, or open them to everyone."""
-
-    async def command(knowledge: AsyncKnowledge) -> None:
+    async with AsyncClient() as client:
         if (readers := _readers(audience, everyone)) is None:
             raise InvalidArgument("invalid_request", "Give --audience or --everyone.")
-        changed = await knowledge.set_audience(base, *ids, audience=readers)
+        changed = await client.knowledge.set_audience(base, *ids, audience=readers)
         print_json({"changed": changed}) if as_json else show(f"{changed} changed.")
 
-    run_command(command, as_json)
 
-
-def remove(
+async def remove(
     base: Base,
     ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...")] = None,
     whole: Annotated[bool, typer.Option("--all", help="Remove the base itself.")] = False,
     as_json: Json = False,
-) -> None:
+) -> int:
     """Remove documents by id, files by name, or a whole base."""
-
-    async def command(knowledge: AsyncKnowledge) -> int:
+    async with AsyncClient() as client:
         if whole == bool(ids):
             raise InvalidArgument("invalid_request", "Give either documents' ids or --all.")
         if not ids:
-            await knowledge.remove_base(base)
+            await client.knowledge.remove_base(base)
             print_json({"removed_base": base}) if as_json else show(f"Removed the base {base}.")
             return DONE
-        removed = await knowledge.remove(base, *ids)
+        removed = await client.knowledge.remove(base, *ids)
         for missing in (absent := sorted(set(ids) - set(removed))):
             say(f"The base '{base}' has no document '{missing}'.")
         print_json({"removed": removed}) if as_json else show(f"{len(removed)} removed.")
         return FAILED if absent else DONE
-
-    run_command(command, as_json)
