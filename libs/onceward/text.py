@@ -1,6 +1,7 @@
 """Turns the bytes of a user's file into text. Loader plugins can call `decode_text`."""
 
 import logging
+import re
 from pathlib import Path
 
 _log = logging.getLogger(__name__)
@@ -17,6 +18,8 @@ _ENCODINGS = [
 ]
 _TIE = 0.02
 """Scores this close say nothing: a list of names, or a lone £, fits no one language."""
+_CONTROLS = re.compile(rb"[\x00-\x06\x0e\x10-\x19]")
+"""Halves of letters in UTF-16. Those that terminals and old editors write are not among them."""
 
 
 def decode_text(data: bytes) -> str:
@@ -62,8 +65,11 @@ def encoding_of(data: bytes, declared: str = "") -> str:
     best = ranked[0]["encoding"] or ""  # None is for data with control characters.
     if best.startswith("utf"):
         return best
-    if not best and b"\0" in data:  # Such as UTF-16 that is too short to tell.
-        raise unknown_encoding()
+    if not best and _CONTROLS.search(data):
+        raise UnicodeError(
+            "It has control characters, as a file that is not text has, or UTF-16 without a byte "
+            'order mark. Save it as UTF-8, which Excel calls "CSV UTF-8".'
+        )
     # chardet believes any code page that a text mentions. Only ISO-2022 hides in ASCII bytes.
     if declared or not best or (data.isascii() and not best.startswith("iso2022")):
         return declared or "utf-8"
