@@ -15,6 +15,7 @@ _YEAR = re.compile(r"(19|20)\d\d")
 _MISSING = re.compile(r"n/?a|nan|null|none|tb[acd]|unknown|#.*|=.*|[-?\u2013\u2014]*", re.I)
 _BRACKETED = re.compile(r"[(\[](.*)[)\]]")
 _NO_UNIT = re.compile(r"units?:?|-?", re.IGNORECASE)
+_MAX_HEADER_ROWS = 4
 
 
 class Row(NamedTuple):
@@ -56,6 +57,8 @@ def heads_values(rows: Sequence[Row]) -> bool:
     if len(set(first) - {""}) < 2 or any(map(_is_value, first)) or not below:
         return False
     kinds = _column_kinds(below)
+    if len(below) > 1 and not any(_cell(below[0], at) for at in kinds):
+        below = below[1:]  # The title of a section, or the row in which pandas names its index.
     named = all(not _MISSING.fullmatch(_cell(rows[0], at)) for at in kinds if at)
     return named and any(_kind(_cell(below[0], at)) == kind for at, kind in kinds.items())
 
@@ -90,8 +93,14 @@ def _may_be_names(rows: Sequence[Row], at: int, width: int) -> bool:
     is_note = cells[0].endswith(":") or (cells[0].startswith("# ") and _width(rows[at]) != width)
     if is_note or len(set(cells)) < 2 or _width(rows[at]) < width or 2 * len(cells) < width:
         return False
-    below = rows[at + 1 :]
-    return not (below and _names_groups(rows[at], below[0]) and heads_values(below))
+    for below in range(at + 1, min(at + _MAX_HEADER_ROWS, len(rows))):
+        if not _names_groups(rows[below - 1], rows[below]):
+            break
+        if heads_values(rows[below:]):
+            return False
+        if any(map(_is_value, rows[below].cells)):
+            break
+    return True
 
 
 def _names_groups(row: Row, below: Row) -> bool:

@@ -63,7 +63,9 @@ def _records(header: list[str], rows: Iterable[Row], place: str) -> Iterator[Doc
             yield from_record(record | {"audience": audience})
         except ValueError as error:
             yield rejection(f"{place} {line}", error)
-    yield from unread_fields(name for at, name in enumerate(header) if at in filled)
+    yield from unread_fields(
+        name or f"column {at + 1}" for at, name in enumerate(header) if at in filled
+    )
 
 
 def _paragraphs(top: Sequence[Row], rest: Iterable[Row]) -> Iterator[str]:

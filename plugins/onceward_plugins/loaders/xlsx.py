@@ -28,6 +28,8 @@ _MAX_MARKUP_BYTES = 512 * MIB
 _MAX_CELLS, _MAX_ROWS = 50_000_000, 1_048_576
 # Of a sheet's stretch of the progress bar. The rest is for its cells.
 _MARKUP_SHARE = 0.2
+# How Excel writes a carriage return, and a line break that was pasted from Word.
+_LINE_BREAK = re.compile("_x000[BD]_\n?")
 _UNREAD = {
     "comments": (r"xl/comments.*\.xml", "comment"),
     "charts": (r"xl/charts/chart.*\.xml", "chart"),
@@ -102,7 +104,7 @@ def _shown(value: Any, number_format: str = "General") -> str:
     if isinstance(value, CellRichText):
         value = join_runs((str(run), _position(run)) for run in value)
     if isinstance(value, str):
-        return re.sub("_x000D_\n?", "\n", value).strip()  # How Excel writes a carriage return.
+        return _LINE_BREAK.sub("\n", value).strip()
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):

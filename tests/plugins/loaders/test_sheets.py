@@ -198,6 +198,30 @@ def test_merged_headers_of_a_workbook_are_joined():
     assert text_of("a.xlsx", saved(book)) == "# Stock\n\nZone: North; Fee Day: 1; Fee Night: 2"
 
 
+def test_a_header_of_three_rows_is_joined():
+    book = workbook(
+        ["Zone", "Sales"], [None, 2023, None, 2024], [None, *["H1", "H2"] * 2], ["N", 1, 2, 3, 4]
+    )
+    for cells in "A1:A3", "B1:E1", "B2:C2", "D2:E2":
+        book.active.merge_cells(cells)
+    assert text_of("a.xlsx", saved(book)) == (
+        "# Stock\n\nZone: N; Sales 2023 H1: 1; Sales 2023 H2: 2; Sales 2024 H1: 3; Sales 2024 H2: 4"
+    )
+
+
+def test_levels_of_columns_as_pandas_writes_them():
+    content = ",In,In,Out,Out\n,2023,2023,2024,2024\n,H1,H2,H1,H2\nZone,,,,\nN,1,2,3,4\n"
+    assert text_of("a.csv", content) == (
+        "Zone\n\nN; In 2023 H1: 1; In 2023 H2: 2; Out 2024 H1: 3; Out 2024 H2: 4"
+    )
+
+
+def test_a_line_break_that_was_pasted_from_word():
+    with xlsxwriter.Workbook(content := io.BytesIO()) as book:
+        book.add_worksheet("Notes").write("A1", "Open\vdaily")
+    assert text_of("a.xlsx", content.getvalue()) == "# Notes\n\nOpen\ndaily"
+
+
 def test_a_sheet_of_records_keeps_its_audiences():
     book = workbook(["ID", "Text", "Audience"], [1, "Pay", "ann"], [None, "No id"])
     record, bad = loaded("a.xlsx", saved(book))
@@ -213,7 +237,10 @@ def test_a_table_too_large_for_one_document_comes_in_parts():
     ]
 
 
-@given(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0\ufeff")))
+CONTROLS = "".join(map(chr, [*range(7), 14, *range(16, 26)]))
+
+
+@given(st.text(st.characters(exclude_categories=["Cs"], exclude_characters=f"{CONTROLS}\ufeff")))
 def test_utf_8_is_never_taken_for_another_encoding(text):
     assert loaded("a.txt", text)[-1].text == text
 
@@ -257,11 +284,12 @@ def test_the_first_row_of_a_sheet_without_a_header_is_data():
     assert text_of("a.csv", content) == "2024-05-01; Harbour; 250.00\n\n2024-05-02; Quay; 30.00"
 
 
-@pytest.mark.parametrize(("text", "encoding"), [("1,2\n", "utf-16-le"), ("Да\n", "utf-16-be")])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("text", ["1,2\n", "Да\n", "Привет", "مرحبا", "สวัสดี"])
 def test_unicode_that_is_too_short_to_tell_is_refused(text, encoding):
     (refusal,) = loaded("a.txt", text.encode(encoding))
     assert not refusal.warning
-    assert "Save it as UTF-8" in refusal.reason
+    assert "UTF-16 without a byte order mark. Save it as UTF-8" in refusal.reason
 
 
 @pytest.mark.parametrize(
@@ -277,9 +305,9 @@ def test_the_fence_around_a_table_is_no_row():
     assert loaded("a.csv", f'```\nid,text\n1,"{code}"\n```') == [doc("1", code)]
 
 
-@pytest.mark.parametrize("below", ["nut,small", 'nut,"small, new"'])
+@pytest.mark.parametrize("below", ["", "nut,small", 'nut,"small, new"'])
 def test_a_stray_quotation_mark_does_not_swallow_the_rows_below(below):
-    (refusal,) = loaded("a.csv", f'item,note\npipe,"big\n{below}\n')
+    (refusal,) = loaded("a.csv", f'item,note\npipe,"big\n{below}')
     assert refusal.reason == "A quotation mark on line 2 is not closed."
 
 
@@ -292,3 +320,27 @@ def test_a_stray_quotation_mark_does_not_swallow_the_rows_below(below):
 )
 def test_a_decimal_comma_does_not_split_a_single_column(content, last):
     assert text_of("a.csv", content).splitlines()[-1] == last
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        '1,"Big pipe,3\n2,Nut,4\n5,Pipe 12",7',
+        'a,"Big pipe,3\n\nb,Nut,12"',
+        '"1,5","Big pipe,3\n2,Nut,4\n5,Pipe 12","7,5"',
+    ],
+)
+def test_two_stray_quotation_marks_that_join_rows_are_named(rows):
+    _, warning = loaded("a.csv", f"code,item,size\n{rows}\n")
+    assert (warning.source, warning.warning) == ("a.csv, lines 2-4", True)
+    assert "each looks like a row" in warning.reason
+
+
+@pytest.mark.parametrize("text", ["Dear Ann\nThanks, Bob", "One, two\nthree", "One\n\n2, 3, 4"])
+def test_a_cell_of_several_lines_brings_no_warning(text):
+    assert loaded("a.csv", f'id,text\n1,"{text}"\n') == [doc("1", text)]
+
+
+def test_an_unread_column_without_a_name_is_given_by_its_number():
+    _, warning = loaded("a.csv", ",id,text\n0,a,Tea\n")
+    assert warning.source == "a.csv, the fields `column 1`"
