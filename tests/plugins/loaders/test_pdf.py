@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 from reportlab import platypus
 from reportlab.lib.utils import ImageReader
+from reportlab.pdfbase.pdfmetrics import stringWidth
 from reportlab.pdfgen.canvas import Canvas
 
 from onceward.documents import progress_listener
@@ -240,6 +241,94 @@ def test_a_figure_that_nearly_touches_the_next_cell_keeps_its_column():
     page.save()
     lines = text_of("a.pdf", content.getvalue()).splitlines()
     assert lines[2:] == ["| Nails | 30 | bulk |", "| Nuts | 7 | 12 |"]
+
+
+@pytest.mark.parametrize("figures", ["LEFT", "RIGHT"])
+@pytest.mark.parametrize("gap", [1, 2, 5])
+def test_names_that_nearly_touch_keep_their_columns(gap, figures):
+    lines = ["Item,Quantity,Discount,Total due", "Drum,10,,90", "Can,4,5,20", "Box,7,1,30"]
+    rows = [line.split(",") for line in lines]
+    columns = zip(*rows, strict=True)
+    widths = [gap + max(stringWidth(cell, "Helvetica", 10) for cell in each) for each in columns]
+    style = [(side, (0, 0), (-1, -1), 0) for side in ("LEFTPADDING", "RIGHTPADDING")]
+    style.append(("ALIGN", (1, 1), (-1, -1), figures))
+    content = built(platypus.Table(rows, colWidths=widths, style=style))
+    header, _, *body = text_of("a.pdf", content).splitlines()
+    assert [header, *body] == [f"| {' | '.join(row)} |" for row in rows]
+
+
+def test_prose_that_is_drawn_word_by_word_is_not_cut_into_cells():
+    page = Canvas(io.BytesIO())
+    tight, loose = "A search leaves out all the hidden documents", "so they take no place"
+    for at, (line, gap) in enumerate([(loose, 28), (tight, 3.3), (loose, 28)]):
+        x = 50
+        for word in line.split():
+            page.drawString(x, 700 - 14 * at, word)
+            x += page.stringWidth(word) + gap
+    assert tight in text_of("a.pdf", page.getpdfdata())
+
+
+def with_three_rows_of_header(headings, align):
+    """Each of the headings is over two years, and each year over two halves."""
+    count = len(headings)
+    rows = [
+        ["Zone", *(cell for heading in headings for cell in (heading, "", "", ""))],
+        ["", *["2023", "", "2024", ""] * count],
+        ["", *["H1", "H2"] * 2 * count],
+        ["North", *["110", "", "130", "140"] * count],
+        ["South", *["210", "220", "", "240"] * count],
+    ]
+    style = [("ALIGN", (1, 0), (-1, -1), align), ("SPAN", (0, 0), (0, 2))]
+    style += [("SPAN", (at, 0), (at + 3, 0)) for at in range(1, 4 * count, 4)]
+    style += [("SPAN", (at, 1), (at + 1, 1)) for at in range(1, 4 * count, 2)]
+    return text_of("a.pdf", built(platypus.Table(rows, style=style))).splitlines()
+
+
+@pytest.mark.parametrize("align", ["LEFT", "CENTER"])
+def test_three_rows_of_header_become_one(align):
+    header, _, north, _ = with_three_rows_of_header(["In", "Out"], align)
+    assert header == (
+        "| Zone | In 2023 H1 | In 2023 H2 | In 2024 H1 | In 2024 H2 "
+        "| Out 2023 H1 | Out 2023 H2 | Out 2024 H1 | Out 2024 H2 |"
+    )
+    assert north == "| North | 110 |  | 130 | 140 | 110 |  | 130 | 140 |"
+
+
+def test_a_single_heading_comes_before_its_table():
+    assert with_three_rows_of_header(["Sales"], "CENTER")[:3] == [
+        "Sales",
+        "",
+        "| Zone | 2023 H1 | 2023 H2 | 2024 H1 | 2024 H2 |",
+    ]
+
+
+def printed_as_a_sheet(rows, headings=()):
+    """As LibreOffice Calc prints: words set left, and figures set right."""
+    page = Canvas(io.BytesIO())
+    for x, heading in headings:
+        page.drawCentredString(x, 715, heading)
+    for y, row in enumerate(rows):
+        for x, cell in enumerate(row.split(",")):
+            if cell.isdigit():
+                page.drawRightString(126 + 80 * x, 700 - 15 * y, cell)
+            else:
+                page.drawString(50 + 80 * x, 700 - 15 * y, cell)
+    return page.getpdfdata()
+
+
+def test_names_of_three_lines_keep_their_values():
+    rows = [",Opening,Units,Closing", "Item,stock,sold in,stock", "name,count,May,count"]
+    text = text_of("a.pdf", printed_as_a_sheet([*rows, "Drum,10,,3", "Can,4,5,"]))
+    assert text.splitlines()[-2:] == ["| Drum | 10 |  | 3 |", "| Can | 4 | 5 |  |"]
+
+
+def test_headings_whose_columns_cannot_be_told_are_named_and_move_no_value():
+    rows = ["Item,Net,Gross,Empty,Full", ",EUR,EUR,kg,kg", "Drum,10,,3,90", "Can,4,5,,20"]
+    document, warning = loaded("a.pdf", printed_as_a_sheet(rows, [(208, "Price"), (368, "Mass")]))
+    assert document.text.startswith("Price Mass\n\n| Item | Net | Gross | Empty | Full |")
+    assert document.text.endswith("| Drum | 10 |  | 3 | 90 |\n| Can | 4 | 5 |  | 20 |")
+    assert (warning.source, warning.warning) == ("a.pdf, page 1", True)
+    assert "headings whose columns cannot be told" in warning.reason
 
 
 def test_a_printed_sheet_with_a_note_and_units_keeps_its_columns():

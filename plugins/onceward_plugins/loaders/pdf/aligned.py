@@ -11,33 +11,58 @@ from onceward_plugins.loaders.pdf.columns import (
     Column,
     find_columns,
     place_cells,
+    rows_of,
     under_centred_names,
     without_gaps,
 )
 from onceward_plugins.loaders.pdf.geometry import Span, Table
-from onceward_plugins.loaders.pdf.merged import is_figure, with_one_header, with_tall_cells_repeated
+from onceward_plugins.loaders.pdf.merged import (
+    Rows,
+    is_figure,
+    with_one_header,
+    with_tall_cells_repeated,
+    without_headings,
+)
 
 _MAX_CELL_LINES = 8
 # In heights of a line: the space between a cell's lines, and between a table's rows.
 _LINE_GAP, _ROW_GAP = 0.65, 3
 _PROSE_WORDS = 5
 _LIST_MARK = re.compile(r"\W|\(?\w{1,3}[.)]|\[\w+\]|\d+(\.\d+)+\.?")
+_BETWEEN_NAMES = (
+    "A table without lines has an empty column, and values that stand between two names. "
+    "They were put under the left one. Check them, or save the table with lines."
+)
+_LOOSE_HEADINGS = (
+    "A table without lines has headings whose columns cannot be told. "
+    "They were put before the table. Check them, or save the table with lines."
+)
 
 
 def aligned_tables(spans: Sequence[Span]) -> Iterator[Table]:
     cells = _cells(spans)
-    for run in _runs(_rows(list(cells))):
+    for run in _runs(rows_of(list(cells))):
         for rows in _tables_in(run):
-            # Such names stand over the gaps between values, as headings over groups do.
-            headed = rows if under_centred_names(rows) else with_one_header(rows)
+            headed, loose = _headed(rows)
             unmerged = with_tall_cells_repeated(headed)
             columns = without_gaps(find_columns(unmerged))
+            is_doubtful = any(column.is_doubtful for column in columns)
             yield Table(
                 place_cells(unmerged, columns),
                 [(column.left, column.right) for column in columns],
-                [span for row in rows for cell in row for span in cells[cell]],
-                any(column.is_doubtful for column in columns),
+                [span for row in rows for cell in row if cell not in loose for span in cells[cell]],
+                (_BETWEEN_NAMES,) * is_doubtful + (_LOOSE_HEADINGS,) * bool(loose),
             )
+
+
+def _headed(rows: Rows) -> tuple[Rows, list[Span]]:
+    """With headings joined to their names, and apart from those that would only add columns."""
+    if under_centred_names(rows):  # They stand over the gaps between values, as headings do.
+        return rows, []
+    bare, headings = without_headings(rows := with_one_header(rows))
+    if headings and len(find_columns(bare)) < len(find_columns(rows)):
+        return bare, headings
+    return rows, []
 
 
 def _tables_in(run: list[list[Span]]) -> Iterator[list[list[Span]]]:
@@ -48,11 +73,16 @@ def _tables_in(run: list[list[Span]]) -> Iterator[list[list[Span]]]:
     long_parts = [part for part in parts if 2 < len(part) < len(run)]
     # In one table with sections, the part that has the header has every column.
     differ = len(long_parts) > 1 and all(len(find_columns(part)) < len(columns) for part in parts)
-    if not differ and 1 < len(columns) <= MAX_COLUMNS and _is_table(run, columns):
+    if not differ and (_is_table(run, columns) or _is_table_below_headings(run)):
         yield run
     else:
         for part in long_parts:
             yield from _tables_in(part)
+
+
+def _is_table_below_headings(run: Rows) -> bool:
+    bare, headings = without_headings(run)
+    return bool(headings) and _is_table(bare, find_columns(bare))
 
 
 def _cells(spans: Sequence[Span]) -> dict[Span, list[Span]]:
@@ -84,16 +114,6 @@ def _continues(upper: Span, lower: Span) -> bool:
     has_digits = sum(map(str.isdigit, lower.text)) > len(lower.text) / 3
     is_alike = abs(upper.height - lower.height) < 0.5
     return is_next_line and is_alike and upper.is_above_or_below(lower) and not has_digits
-
-
-def _rows(cells: Sequence[Span]) -> list[list[Span]]:
-    rows: list[list[Span]] = []
-    for cell in sorted(cells, key=lambda cell: -cell.top):
-        if rows and any(cell.is_level_with(other) for other in rows[-1][:MAX_COLUMNS]):
-            rows[-1].append(cell)
-        else:
-            rows.append([cell])
-    return [sorted(row, key=lambda cell: cell.left) for row in rows]
 
 
 def _runs(rows: Sequence[list[Span]]) -> Iterator[list[list[Span]]]:
@@ -142,6 +162,8 @@ def _is_indented(cell: Span, run: Sequence[Sequence[Span]]) -> bool:
 
 def _is_table(rows: Sequence[Sequence[Span]], columns: Sequence[Column]) -> bool:
     """Columns of prose line up too, and so do the items of a list."""
+    if not 1 < len(columns) <= MAX_COLUMNS:
+        return False
     full = [row for row in rows if len(row) > 1]
     if len(full) < 2 or (len(columns) == 2 and all(_LIST_MARK.fullmatch(r[0].text) for r in full)):
         return False

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from onceward_plugins.loaders.pdf.centred import centred_columns
 from onceward_plugins.loaders.pdf.geometry import Span
-from onceward_plugins.loaders.pdf.merged import is_figure
+from onceward_plugins.loaders.pdf.merged import header_depth, is_figure
 from onceward_plugins.loaders.tables import Cell
 
 MAX_COLUMNS = 60
@@ -41,6 +41,17 @@ class Column:
         return (max(rights) - min(rights) < _FLUSH) - (max(lefts) - min(lefts) < _FLUSH)
 
 
+def rows_of(cells: Sequence[Span]) -> list[list[Span]]:
+    """From the top down, each from left to right."""
+    rows: list[list[Span]] = []
+    for cell in sorted(cells, key=lambda cell: -cell.top):
+        if rows and any(cell.is_level_with(other) for other in rows[-1][:MAX_COLUMNS]):
+            rows[-1].append(cell)
+        else:
+            rows.append([cell])
+    return [sorted(row, key=lambda cell: cell.left) for row in rows]
+
+
 def find_columns(rows: Sequence[Sequence[Span]]) -> list[Column]:
     columns = under_centred_names(rows) or [replace(each, cells={}) for each in _stacks(rows)]
     for at, row in enumerate(rows):
@@ -50,6 +61,8 @@ def find_columns(rows: Sequence[Sequence[Span]]) -> list[Column]:
     has_units = len(rows) > 2 and len(rows[1]) < len(rows[0]) and not any(map(is_figure, rows[1]))
     # A short second row may as well be values, so both readings are tried.
     headers = [{0, 1}, {0}] if has_units else [{0}]
+    if (depth := header_depth(rows)) > 1:  # Names may take several lines.
+        headers.append(set(range(depth)))
     columns = [column for column in columns if column.cells]
     return min((_with_headers_joined(columns, named) for named in headers), key=len)
 

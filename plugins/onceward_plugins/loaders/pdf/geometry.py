@@ -32,6 +32,8 @@ class Span:
     top: float
     order: float = 0
     """Where it comes in the page's content, which is mostly the order of reading."""
+    parts: tuple["Span", ...] = ()
+    """If it was drawn in several goes with narrow gaps between them, as cells may be."""
 
     @property
     def height(self) -> float:
@@ -64,6 +66,8 @@ class Glyph(NamedTuple):
     is_askew: bool
     begins_word: bool
     """PDFium takes the gap before it for a space, though none is drawn."""
+    begins_part: bool = False
+    """It is drawn apart from the text before it, after a gap that has no space in it."""
 
 
 class Rule(NamedTuple):
@@ -84,5 +88,5 @@ class Table(NamedTuple):
     columns: list[tuple[float, float]]
     """The left and right of each."""
     spans: list[Span]
-    is_doubtful: bool = False
-    """Some values stand between two names, and may belong to either."""
+    doubts: tuple[str, ...] = ()
+    """What may be wrong with it, in words for the user."""

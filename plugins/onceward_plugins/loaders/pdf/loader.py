@@ -18,6 +18,7 @@ from onceward_plugins.loaders.pdf.forms import has_comments, with_fields
 from onceward_plugins.loaders.pdf.geometry import LINE_END_HYPHEN, Grid, Span, Table
 from onceward_plugins.loaders.pdf.ruled import read_rules, ruled_tables
 from onceward_plugins.loaders.pdf.spans import read_spans, turns_of
+from onceward_plugins.loaders.pdf.touching import parted_cells
 from onceward_plugins.loaders.plain import MAX_FILE_BYTES, numbered, read_whole, without_text
 from onceward_plugins.loaders.tables import Cell, to_markdown
 
@@ -37,7 +38,8 @@ Block = str | Table
 def load_pdf(file: BinaryIO) -> Iterator[Document | Rejection]:
     content = read_whole(file, MAX_FILE_BYTES)
     pages: list[list[Block]] = []
-    scanned, commented, doubtful = [], [], []
+    scanned, commented = [], []
+    doubtful: dict[str, list[int]] = {}
     with _pdfium, closing(pypdfium2.PdfDocument(content)) as pdf:
         title, form = pdf.get_metadata_value("Title"), pdf.get_formtype()
         pdf.init_forms(pdfium.FPDF_FORMFILLINFO(version=2))
@@ -51,8 +53,9 @@ def load_pdf(file: BinaryIO) -> Iterator[Document | Rejection]:
                 if has_comments(page):
                     commented.append(number)
                 blocks = _blocks(rules, with_fields(page, quarters, spans))
-            if any(isinstance(block, Table) and block.is_doubtful for block in blocks):
-                doubtful.append(number)
+            tables = (block for block in blocks if isinstance(block, Table))
+            for doubt in dict.fromkeys(doubt for table in tables for doubt in table.doubts):
+                doubtful.setdefault(doubt, []).append(number)
             pages.append(_with_header_carried(blocks, pages[-1]) if pages else blocks)
             report_progress(number / len(pdf))
     if not (text := "\n\n".join(filter(None, map(_text, pages)))):
@@ -63,12 +66,8 @@ def load_pdf(file: BinaryIO) -> Iterator[Document | Rejection]:
     if commented:
         source = f"comments on {numbered('page', commented)}"
         yield Rejection(source=source, reason="They are not read.", warning=True)
-    if doubtful:
-        reason = (
-            "A table without lines has an empty column, and values that stand between two names. "
-            "They were put under the left one. Check them, or save the table with lines."
-        )
-        yield Rejection(source=numbered("page", doubtful), reason=reason, warning=True)
+    for doubt, numbers in doubtful.items():
+        yield Rejection(source=numbered("page", numbers), reason=doubt, warning=True)
     if form == pdfium.FORMTYPE_XFA_FULL:
         reason = "XFA forms are not read. Print it to a PDF first."
         yield Rejection(source="its form", reason=reason, warning=True)
@@ -91,14 +90,16 @@ def _blocks(rules: Grid, spans: Sequence[Span]) -> list[Block]:
     """Lines and tables, in the order of the page's content."""
     tables = ruled_tables(rules, spans)
     taken = {span for table in tables for span in table.spans}
+    parted = parted_cells([span for span in spans if span not in taken])
+    spans = [cell for span in spans for cell in parted.get(span, [span])]
     tables += aligned_tables([span for span in spans if span not in taken])
     table_of = {span: table for table in tables for span in table.spans}
+    # Not at its first span: a heading over the table may be drawn after the cell in its corner.
+    places = {sorted(t.spans, key=lambda span: span.order)[len(t.spans) // 2] for t in tables}
     blocks: list[list[Span] | Table] = []
-    shown: set[int] = set()
     for span in spans:
         if table := table_of.get(span):
-            if id(table) not in shown:
-                shown.add(id(table))
+            if span in places:
                 blocks.append(table)
         elif blocks and isinstance(line := blocks[-1], list) and line[-1].is_level_with(span):
             line.append(span)

@@ -11,15 +11,49 @@ from onceward_plugins.loaders.pdf.geometry import Span
 Rows = list[list[Span]]
 # In points.
 _ALIGNED = 2
+_MAX_HEADER_ROWS = 5
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
 def with_one_header(rows: Rows) -> Rows:
-    """Joins a row of headings over groups of columns to the names below: `2024 Q1`."""
+    """Joins the rows of headings over groups of columns to the names below: `Sales 2024 Q1`."""
+    if (at := _names_row(rows)) > 1 and len(lower := _joined(rows[at - 1 :])) <= len(rows) - at:
+        for top in reversed(rows[: at - 1]):
+            lower = _joined([top, *lower], is_upper=True)
+        return lower
+    return _joined(rows)
+
+
+def without_headings(rows: Rows) -> tuple[Rows, list[Span]]:
+    """The rows from that of the columns' names on, and the headings that stand over the names."""
+    at = _names_row(rows)
+    names, above = rows[at], [cell for row in rows[:at] for cell in row]
+    corner = [cell for cell in above if cell.right < names[0].left]
+    header = [replace(each, top=names[0].top, bottom=names[0].bottom) for each in corner]
+    return [[*header, *names], *rows[at + 1 :]], [cell for cell in above if cell not in corner]
+
+
+def header_depth(rows: Sequence[Sequence[Span]]) -> int:
+    """The number of rows above the first figure, if a header can have so many. Otherwise 0."""
+    top = enumerate(rows[: _MAX_HEADER_ROWS + 1])
+    return next((at for at, row in top if any(map(is_figure, row))), 0)
+
+
+def _names_row(rows: Rows) -> int:
+    """The fullest row of the header. Rows of values have a label each, and a header has one."""
+    if not (depth := header_depth(rows)):
+        return 0
+    at = max(range(depth), key=lambda at: len(rows[at]))
+    labels = sum(row[0].left < rows[depth][0].right for row in rows[: at + 1])
+    return at if labels < 2 else 0
+
+
+def _joined(rows: Rows, is_upper: bool = False) -> Rows:
+    """Joins the first row to the next. An upper row is over names that have headings already."""
     # A heading that is as tall as both rows stands halfway between them.
     depth = 3 if len(rows) > 3 and _stands_between(*rows[:3]) else 2
     top, names, body = rows[0], rows[depth - 1], rows[depth:]
-    if len(names) < 2 or any(map(is_figure, names)):
+    if len(names) < 2 or (not is_upper and any(map(is_figure, names))):
         return rows
     groups = [each for each in top if names[0].left < each.right and each.left < names[-1].right]
     alone = [each for row in rows[: depth - 1] for each in row if each not in groups]
@@ -29,7 +63,8 @@ def with_one_header(rows: Rows) -> Rows:
         return rows
     # Plain names that are centred over values set left stand over gaps too, but for the last.
     is_shifted = unnamed < 0 and top[-1] in alone
-    if not (over := _repeated(groups, names) or ({} if is_shifted else _centred(groups, names))):
+    over = _repeated(groups, names) or ({} if is_shifted or is_upper else _centred(groups, names))
+    if not over:
         return rows
     header = [replace(each, text=f"{over.get(each, '')} {each.text}".strip()) for each in names]
     header += [replace(each, top=names[0].top, bottom=names[0].bottom) for each in alone]

@@ -18,6 +18,7 @@ from onceward_plugins.loaders.scripts import Position, join_runs
 
 # Distances are in ems.
 _WIDE_GAP, _WORD_GAP, _CELL_PADDING = 0.9, 0.17, 0.14
+_LEAST_GAP = 0.08
 _RAISED, _LOWERED = 0.15, 0.08
 _OTHER_LINE, _FURTHEST_SCRIPT = 0.52, 0.65
 
@@ -35,6 +36,8 @@ def read_spans(text_page: Any, quarters: int, down: Sequence[Rule]) -> list[Span
     letters = text_page.get_text_range()
     right_to_left = len(RIGHT_TO_LEFT.findall(letters)) > len(re.findall("[A-Za-z]", letters))
     draws_spaces = _draws_spaces(glyphs)
+    # Where words are parted by gaps alone, a change of font among them looks like a new cell.
+    has_parts = draws_spaces or _draws_spaces(glyphs, within_parts=True)
     spans: list[Span] = []
     for line in _lines(glyphs):
         borders = [rule.at for rule in down if rule.start < -line[0].baseline - 2 < rule.end]
@@ -43,17 +46,26 @@ def read_spans(text_page: Any, quarters: int, down: Sequence[Rule]) -> list[Span
             pieces.reverse()
         for piece in pieces:
             spans.append(_span(piece, right_to_left))
-            spans[-1].order = len(spans)
+            spans[-1].order, spans[-1].parts = len(spans), _parts(piece) if has_parts else ()
     return spans
 
 
-def _draws_spaces(glyphs: Sequence[Glyph]) -> bool:
+def _parts(piece: list[Glyph]) -> tuple[Span, ...]:
+    cuts = [at for at, glyph in enumerate(piece) if at and glyph.begins_part and glyph.text != " "]
+    if not cuts or piece[0].is_askew or _has_right_to_left(piece):
+        return ()
+    parts = (piece[start:end] for start, end in pairwise([0, *cuts, len(piece)]))
+    return tuple(_span(part[:-1] if part[-1].text == " " else part, False) for part in parts)
+
+
+def _draws_spaces(glyphs: Sequence[Glyph], within_parts: bool = False) -> bool:
     """TeX draws none, so there a gap without one says nothing.
 
     Wide gaps and those after a figure are not counted, since a printed sheet is full of them.
     """
     undrawn = sum(
         after.begins_word
+        and not (within_parts and after.begins_part)
         and not before.text.isdigit()
         and after.left - before.right < _WIDE_GAP * after.size
         for before, after in pairwise(glyphs)
@@ -72,6 +84,7 @@ def _glyphs(page: Any, count: int, quarters: int) -> Iterator[Glyph]:
     x, y = ctypes.c_double(), ctypes.c_double()
     edges, baseline, size, is_askew = (0.0, 0.0), 0.0, 1.0, False
     begins_word = False
+    last, end = 0, math.inf
     for index in range(count):
         code = pdfium.FPDFText_GetUnicode(page, index)
         if not code or (code in (10, 13, 32) and pdfium.FPDFText_IsGenerated(page, index)):
@@ -88,8 +101,14 @@ def _glyphs(page: Any, count: int, quarters: int) -> Iterator[Glyph]:
             size = abs(pdfium.FPDFText_GetFontSize(page, index)) * math.hypot(matrix.c, matrix.d)
             is_askew = math.cos(math.atan2(matrix.b, matrix.a) - quarters * math.pi / 2) < 0.99
         text = " " if chr(code).isspace() else chr(code)
-        yield Glyph(text, left, right, baseline, size or 1, is_askew, begins_word)
-        begins_word = False
+        begins_part = left - end > _LEAST_GAP * size and _drawn_apart(page, last, index)
+        yield Glyph(text, left, right, baseline, size or 1, is_askew, begins_word, begins_part)
+        begins_word, last, end = False, index, math.inf if text == " " else right
+
+
+def _drawn_apart(page: Any, *indexes: int) -> bool:
+    objects = (pdfium.FPDFText_GetTextObject(page, index) for index in indexes)
+    return len({ctypes.cast(each, ctypes.c_void_p).value for each in objects}) > 1
 
 
 def _lines(glyphs: Sequence[Glyph]) -> Iterator[list[Glyph]]:
