@@ -2,10 +2,13 @@
 
 import base64
 import json
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, TypeVar
 
 from onceward._internal.limits import DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE
 from onceward.errors import InvalidArgument
+
+Page = TypeVar("Page")
 
 
 def page_size(requested: int, default: int = DEFAULT_PAGE_SIZE) -> int:
@@ -27,3 +30,14 @@ def read_page_token(token: str, *types: type) -> list[Any]:
     if not isinstance(position, list) or tuple(map(type, position)) != types:
         raise InvalidArgument("invalid_page_token", "The page token did not come from this list.")
     return position
+
+
+async def pages(
+    call: Callable[[Any, type[Page]], Awaitable[Any]], request: Any, response: type[Page]
+) -> AsyncIterator[Page]:
+    """Each page of a list in turn. It keeps its place in the request's `page_token`."""
+    while True:
+        yield (page := await call(request, response))
+        if not page.next_page_token:
+            return
+        request.page_token = page.next_page_token

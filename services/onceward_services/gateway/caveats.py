@@ -6,6 +6,7 @@ A caveat names no tool, argument or reason.
 from collections.abc import Iterator, Sequence
 
 from onceward._internal.limits import MAX_PAGE_SIZE
+from onceward._internal.paging import pages
 from onceward.api.executor.v1 import call_pb2
 from onceward.api.executor.v1 import requests_pb2 as api
 from onceward.api.executor.v1.run_pb2 import Run
@@ -24,13 +25,8 @@ async def caveats_of(services: Services, run: Run) -> list[str]:
     if not has_ended(run):
         return []
     request = api.ListCallsRequest(run_id=run.run_id, page_size=MAX_PAGE_SIZE)
-    calls: list[call_pb2.Call] = []
-    while True:
-        page = await services.call(request, api.ListCallsResponse)
-        calls += page.calls
-        if not page.next_page_token:
-            return sorted(set(_caveats(calls)))
-        request.page_token = page.next_page_token
+    listed = pages(services.call, request, api.ListCallsResponse)
+    return sorted(set(_caveats([call async for page in listed for call in page.calls])))
 
 
 def _caveats(calls: Sequence[call_pb2.Call]) -> Iterator[str]:

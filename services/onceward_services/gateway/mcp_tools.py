@@ -10,6 +10,7 @@ from mcp.types import ToolAnnotations
 
 from onceward._internal.json import compact_json, parse_json, to_json
 from onceward._internal.limits import MAX_PAGE_SIZE
+from onceward._internal.paging import pages
 from onceward.api.knowledge.v1 import correction_pb2 as corrections
 from onceward.api.knowledge.v1 import search_pb2 as search
 from onceward.api.knowledge.v1.provenance_pb2 import ORIGIN_CONTENT, Provenance, Scope
@@ -45,13 +46,9 @@ async def load_corrections(ctx: Context, agent: str = "", app: str = "") -> Json
             states=[corrections.CORRECTION_STATE_ACTIVE],
             scope=Scope(app=app, agent=agent, user=services.identity.user),
         )
-    found = []
-    while True:
-        page = await call(ctx, request, corrections.ListCorrectionsResponse)
-        found += [{"id": c.id, "text": c.text, "scope": to_json(c.scope)} for c in page.corrections]
-        if not page.next_page_token:
-            return {"corrections": found}
-        request.page_token = page.next_page_token
+        listed = pages(services.call, request, corrections.ListCorrectionsResponse)
+        found = [each async for page in listed for each in page.corrections]
+    return {"corrections": [{"id": c.id, "text": c.text, "scope": to_json(c.scope)} for c in found]}
 
 
 async def propose_correction(ctx: Context, text: str, agent: str = "") -> Json:

@@ -12,6 +12,7 @@ from typing import Protocol
 from google.protobuf.message import Message
 
 from onceward._internal.clock import seconds_of
+from onceward._internal.paging import pages
 from onceward._internal.rpc.transport import Response
 from onceward.api.executor.v1 import request_record_pb2 as records
 from onceward.api.executor.v1 import requests_pb2 as api
@@ -81,13 +82,10 @@ def may_be_retried(record: RequestRecord, run: Run | None) -> bool:
 async def has_written(services: Caller, run_id: str) -> bool:
     """Whether the run or a descendant has sent any call but a read."""
     request = api.ListCallsRequest(run_id=run_id)
-    while True:
-        page = await services.call(request, api.ListCallsResponse)
+    async for page in pages(services.call, request, api.ListCallsResponse):
         if any(call.attempts and call.effect != EFFECT_READ for call in page.calls):
             return True
-        if not page.next_page_token:
-            return False
-        request.page_token = page.next_page_token
+    return False
 
 
 async def _put(services: Caller, record: RequestRecord) -> RequestRecord:

@@ -14,6 +14,7 @@ from onceward._internal import eventloop
 from onceward._internal.clock import seconds_of
 from onceward._internal.json import to_json
 from onceward._internal.limits import MAX_PAGE_SIZE
+from onceward._internal.paging import pages
 from onceward.api.executor.v1.replay_pb2 import REPLAY_VERDICT_SAME, ReplayResult
 from onceward.api.executor.v1.requests_pb2 import ListRunsRequest, ListRunsResponse
 from onceward.api.executor.v1.run_pb2 import Run
@@ -107,15 +108,11 @@ def _named(name: str) -> Sequence[Source]:
 
 async def _begun_since(client: AsyncClient, oldest: float) -> AsyncIterator[Run]:
     request = ListRunsRequest(page_size=MAX_PAGE_SIZE)
-    while True:
-        page = await client.transport.call(request, ListRunsResponse)
+    async for page in pages(client.transport.call, request, ListRunsResponse):
         for run in page.runs:
             if seconds_of(run.create_time) < oldest:
                 return
             yield run
-        if not page.next_page_token:
-            return
-        request.page_token = page.next_page_token
 
 
 def _is_wanted(run: Run, session: Replay, name: str | None) -> bool:
