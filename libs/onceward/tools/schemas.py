@@ -1,4 +1,4 @@
-"""Walking JSON Schemas, in which a property may have the name of a keyword."""
+"""Making and walking JSON Schemas, in which a property may have the name of a keyword."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,6 +10,16 @@ _DIRECT = {
     *("allOf", "anyOf", "oneOf", "not", "if", "then", "else"),
 }
 _WORDING = {"description", "title", "examples", "example", "$comment"}
+
+
+def object_schema(*required: str, **properties: Any) -> dict[str, Any]:
+    """For arguments that may have these properties and no others."""
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(required),
+        "additionalProperties": False,
+    }
 
 
 def map_subschemas(schema: Mapping[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:

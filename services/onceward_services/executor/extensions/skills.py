@@ -19,6 +19,7 @@ from onceward.api.router.v1.route_pb2 import ResourceLocation
 from onceward.errors import OncewardError, ToolError, suggestion
 from onceward.spec.agents import AgentSpec
 from onceward.tools.base import Tool, ToolContext
+from onceward.tools.schemas import object_schema
 from onceward_services.executor.engine.context import RunContext
 from onceward_services.executor.programs.agent.extension import AgentExtension
 from onceward_services.executor.programs.agent.history import History
@@ -29,15 +30,11 @@ MAX_TEXT_BYTES = MIB
 # High for English, so that what is reported as saved errs towards too little.
 _BYTES_PER_TOKEN = 5
 _TOOL = "read_resource"
-_PARAMETERS = {
-    "type": "object",
-    "properties": {
-        "id": {"type": "string"},
-        "file": {"type": "string", "description": "Another file of a skill's folder."},
-    },
-    "required": ["id"],
-    "additionalProperties": False,
-}
+_PARAMETERS = object_schema(
+    "id",
+    id={"type": "string"},
+    file={"type": "string", "description": "Another file of a skill's folder."},
+)
 
 
 class Text(NamedTuple):

@@ -6,29 +6,24 @@ from onceward._internal.json import compact_json
 from onceward._internal.limits import MAX_WAIT_SECONDS
 from onceward.api.provider.v1.message_pb2 import ToolDefinition
 from onceward.spec.agents import AgentSpec
+from onceward.tools.schemas import object_schema
 from onceward_services.executor.engine import alarms
 from onceward_services.executor.engine.calls.binding import ToolBinding
 from onceward_services.executor.engine.context import RunContext
 
 _SECONDS = {"type": "number", "minimum": 0, "maximum": MAX_WAIT_SECONDS}
 
-
-def _parameters(required: str, **properties: Any) -> bytes:
-    schema = {"type": "object", "properties": properties, "required": [required]}
-    return compact_json(schema | {"additionalProperties": False})
-
-
 ASK_USER = ToolDefinition(
     name="ask_user",
     description=(
         "Asks the user a question and returns the answer. Use it only if you cannot go on without."
     ),
-    parameters=_parameters("question", question={"type": "string"}),
+    parameters=compact_json(object_schema("question", question={"type": "string"})),
 )
 SLEEP = ToolDefinition(
     name="sleep",
     description="Waits for so many seconds, and then returns. Days are fine.",
-    parameters=_parameters("seconds", seconds=_SECONDS),
+    parameters=compact_json(object_schema("seconds", seconds=_SECONDS)),
 )
 WAIT_FOR_SIGNAL = "wait_for_signal"
 
@@ -41,7 +36,7 @@ def offered_to(agent: AgentSpec) -> dict[str, ToolDefinition]:
             ToolDefinition(
                 name=WAIT_FOR_SIGNAL,
                 description="Waits for a signal from another system, and returns its data.",
-                parameters=_parameters("name", name=name, timeout_seconds=_SECONDS),
+                parameters=compact_json(object_schema("name", name=name, timeout_seconds=_SECONDS)),
             )
         )
     return {each.name: each for each in offered}

@@ -22,6 +22,7 @@ from onceward.errors import OncewardError, ToolError
 from onceward.spec.agents import AgentSpec
 from onceward.stores.keys import root_key
 from onceward.tools.base import EffectName, Tool, ToolContext
+from onceward.tools.schemas import object_schema
 from onceward_services.executor.engine.context import RunContext
 from onceward_services.executor.extensions.corrections.active import ORIGIN
 from onceward_services.executor.programs.agent.extension import AgentExtension
@@ -186,16 +187,10 @@ def _label(kind: LessonKind.ValueType, state: LessonState.ValueType) -> str:
 
 
 def _tool(name: str, description: str, invoke: Any, effect: EffectName, /, **fields: Any) -> Tool:
-    parameters = {
-        "type": "object",
-        "properties": fields,
-        "required": list(fields),
-        "additionalProperties": False,
-    }
     return Tool(
         name=name,
         description=description,
-        parameters=parameters,
+        parameters=object_schema(*fields, **fields),
         invoke=invoke,
         effect=effect,
         relies_on_key=False,

@@ -12,6 +12,7 @@ from onceward.api.knowledge.v1 import tool_pb2 as api
 from onceward.errors import OncewardError, ToolError
 from onceward.tools.base import Tool, ToolContext
 from onceward.tools.discovery import LISTING_UNKNOWN, MAX_QUERY_CHARACTERS, MAX_RESULTS
+from onceward.tools.schemas import object_schema
 from onceward.tools.wrapping import CALL
 from onceward_services.executor.engine.calls.binding import ToolBinding
 from onceward_services.executor.extensions.discovery.binding import (
@@ -26,15 +27,6 @@ from onceward_services.executor.programs.agent.extension import AgentExtension
 _TEXT = {"type": "string"}
 
 
-def _schema(required: str, **properties: Any) -> dict[str, Any]:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": [required],
-        "additionalProperties": False,
-    }
-
-
 class DiscoveryExtension(AgentExtension):
     def tools(self) -> Sequence[Tool]:
         search = Tool(
@@ -43,7 +35,7 @@ class DiscoveryExtension(AgentExtension):
                 "You have many more tools than are listed here. This finds them by what they do. "
                 "If none of the candidates fits, search again in other words."
             ),
-            parameters=_schema(
+            parameters=object_schema(
                 "query",
                 query=_TEXT | {"maxLength": MAX_QUERY_CHARACTERS},
                 limit={"type": "integer", "minimum": 1, "maximum": MAX_RESULTS},
@@ -57,14 +49,14 @@ class DiscoveryExtension(AgentExtension):
                 "Reads a found tool's whole description, usage guidance and input schema. Use it "
                 "when a search result says that there is more."
             ),
-            parameters=_schema("name", name=_TEXT),
+            parameters=object_schema("name", name=_TEXT),
             invoke=self._read,
             effect="read",
         )
         call = Tool(
             name=CALL,
             description=f"Calls a tool that {SEARCH} found, with arguments that fit its schema.",
-            parameters=_schema(
+            parameters=object_schema(
                 "name", name=_TEXT, arguments={"type": "object", "additionalProperties": True}
             ),
             invoke=_never,
