@@ -50,21 +50,6 @@ def document(message: Message) -> Json:
     return MessageToDict(message, always_print_fields_with_no_presence=True)
 
 
-def state_of(run: Mapping[str, Any]) -> GraphState:
-    """Returns a graph run's state, as keywords for `route`, `explain` and `draw`.
-
-    Args:
-        run: An `agent-graph.run.v1` document.
-    """
-    return GraphState(
-        entry=run["entry"],
-        facts=run["facts"],
-        outcomes={key: record["outcome"] for key, record in run["outcomes"].items()},
-        authorities=run["authorities"],
-        workspace=run.get("workspace"),
-    )
-
-
 class AsyncGraphs:
     """Asks the router for the next legal step of a graph, and keeps graph runs.
 

@@ -1,6 +1,6 @@
 """What logs, listings and notifications may show of a call."""
 
-from onceward._internal.json import compact_json, fields_of, parse_json
+from onceward._internal.json import compact_json, fields_of
 from onceward.api.executor.v1.call_pb2 import Call
 
 HIDDEN = "[hidden]"
@@ -12,11 +12,7 @@ def shown_arguments(call: Call) -> bytes:
     """The arguments as JSON. Of a sensitive tool's, only the names."""
     if not call.sensitive:
         return call.request.arguments
-    try:
-        arguments = parse_json(call.request.arguments)
-    except ValueError:
-        arguments = None
-    return compact_json(dict.fromkeys(arguments if isinstance(arguments, dict) else (), HIDDEN))
+    return compact_json(dict.fromkeys(fields_of(call.request.arguments), HIDDEN))
 
 
 def arguments_preview(call: Call) -> str:

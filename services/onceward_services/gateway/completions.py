@@ -12,12 +12,13 @@ from onceward.api.executor.v1 import waiting_pb2
 from onceward.api.executor.v1.requests_pb2 import WatchRunResponse
 from onceward.api.executor.v1.run_pb2 import RUN_STATUS_COMPLETED, RUN_STATUS_SUSPENDED, Run
 from onceward.errors import FailedPrecondition
+from onceward.journal.view import name_of
 from onceward_services.gateway import wire
 from onceward_services.gateway.chat_questions import question_of
 from onceward_services.gateway.chat_runs import Exchange
 from onceward_services.gateway.services import BACKEND, Services
 from onceward_services.gateway.transcript import ChatRequest
-from onceward_services.gateway.watching import name_of, target_named, targets, watch
+from onceward_services.gateway.watching import target_named, targets, watch
 
 routes = web.RouteTableDef()
 

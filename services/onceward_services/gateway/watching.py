@@ -7,11 +7,8 @@ from onceward._internal.retry import RECONNECT_SECONDS, Backoff
 from onceward.api.executor.v1 import requests_pb2 as api
 from onceward.api.executor.v1.run_pb2 import Target
 from onceward.errors import NotFound, Unavailable, suggestion
+from onceward.journal.view import name_of
 from onceward_services.gateway.services import Services
-
-
-def name_of(target: Target) -> str:
-    return target.agent or target.workflow
 
 
 async def targets(services: Services) -> list[api.TargetSummary]:

@@ -9,7 +9,7 @@ from onceward.stores.documents import DocumentStore
 from onceward.stores.learning import LearningRepository
 from onceward_services.knowledge.learning import lifecycle
 
-DOCUMENT, LESSON, FILE = "document:", "lesson:", "file:"
+DOCUMENT, LESSON = "document:", "lesson:"
 
 
 async def document_revisions(

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from onceward._internal.clock import seconds_of
+from onceward._internal.clock import DAY, seconds_of
 from onceward._internal.json import short_name, short_names
 from onceward.api.common.v1.identity_pb2 import Identity
 from onceward.api.knowledge.v1 import ledger_pb2 as api
@@ -25,7 +25,6 @@ from onceward_services.knowledge.learning.lifecycle import (
 from onceward_services.knowledge.learning.rpc.base import LearningMethods
 from onceward_services.knowledge.learning.transaction import ONCEWARD, LedgerTransaction, transact
 
-_DAY = 24 * 3600
 _MAX_THRESHOLD = 100_000
 _LESSONS_PER_TRANSACTION = 100
 """On SQLite, every run's commits wait for a transaction here."""
@@ -155,7 +154,7 @@ class _Snapshot:
             return ARCHIVED, f"It says the same as {first}."
         if content.HasField("expire_time") and seconds_of(content.expire_time) <= self._now:
             return DEPRECATED, "It has expired."
-        if lifecycle.is_capability(lesson) and idle >= self._idle_days * _DAY:
+        if lifecycle.is_capability(lesson) and idle >= self._idle_days * DAY:
             return DEPRECATED, f"Nothing has referred to it for {self._idle_days} days."
         if source := sources.changed_source(provenance, self.digests):
             return DEPRECATED, f"It is stale: {source} has changed."
