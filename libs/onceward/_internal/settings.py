@@ -192,6 +192,12 @@ class Settings(BaseModel):
         description="If set, the only distributions whose plugins load, beside Onceward's own.",
     )
 
+    @property
+    def database_file(self) -> Path | None:
+        """The file of a SQLite database, which may not exist yet."""
+        _, is_file, path = self.database_url.partition("sqlite:///")
+        return Path(path).absolute() if is_file else None
+
     def limits_of(self, tenant: str) -> TenantLimits:
         return self.limits.get(tenant) or self.limits.get("*") or _UNLIMITED
 

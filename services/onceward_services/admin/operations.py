@@ -84,6 +84,7 @@ class OperationMethods(Methods):
         return api.PruneResponse(removed=await self._scrubbed(removed, caller.tenant))
 
     async def _scrubbed(self, removed: api.Removed, tenant: str) -> api.Removed:
+        # The brief scrub goes first, since it usually suffices and listing tenants reads all runs.
         scrub = self.store.eraser.scrub
         is_clean = await scrub(may_block=False)
         if not is_clean and not await self._others_may_be_served(tenant):

@@ -24,9 +24,8 @@ app = new_app(
 
 def _database() -> str:
     """Without its credentials. It may not be the one that the server at ONCEWARD_ADDRESS uses."""
-    url = Settings.from_environment().database_url
-    _, is_file, path = url.partition("sqlite:///")
-    return str(Path(path).absolute()) if is_file else url.rpartition("@")[2].partition("?")[0]
+    settings = Settings.from_environment()
+    return str(settings.database_file or settings.database_url.rpartition("@")[2].partition("?")[0])
 
 
 @asynccontextmanager
@@ -34,7 +33,7 @@ async def _store(*, may_be_empty: bool = False) -> AsyncIterator[Store]:
     """As it is: opening it upgrades nothing."""
     settings = Settings.from_environment()
     # A query would create the file.
-    is_missing = settings.database_url.startswith("sqlite") and not Path(_database()).exists()
+    is_missing = settings.database_file and not settings.database_file.exists()
     async with Host(Setup(settings), server=False).open_store() as store:
         if not may_be_empty and (is_missing or not await store.schema.applied()):
             raise FailedPrecondition(

@@ -100,16 +100,14 @@ async def _check_stores(host: Host, findings: Findings) -> None:
 
 
 async def _check_database(host: Host, findings: Findings) -> None:
-    _, is_file, path = host.settings.database_url.partition("sqlite:///")
+    file = host.settings.database_file
     async with host.open_store() as store:
-        if is_file and not Path(path).exists():  # A query would create it.
-            findings.ok(
-                "database", f"{Path(path).absolute()} will be created when it is first used."
-            )
+        if file and not file.exists():  # A query would create it.
+            findings.ok("database", f"{file} will be created when it is first used.")
             return
         drift = await health.migration_drift(store)
         restored_at = None if any(drift) else await store.actions.restored_at()
-    if is_file and drift.pending:
+    if file and drift.pending:
         drift.require_compatible()
         findings.ok("database", "It will back itself up and upgrade when it is next used.")
         return
