@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from functools import cache, wraps
 from typing import Any
 
+from onceward.api.provider.v1.completion_pb2 import Usage
 from onceward.integrations import recording
 
 
@@ -24,6 +25,10 @@ class Seen:
     """The streams that marked their end. A client may read one stream in several loops."""
     refusal: str = ""
     finish_reason: str = ""
+    counted: set[object] = field(default_factory=set)
+    """The streams that have given their usage."""
+    running_total: Usage | None = None
+    """The last usage of a stream that gave it more than once, which a framework may add up."""
 
 
 _seen: ContextVar[Seen | None] = ContextVar("onceward_chat_streams", default=None)
@@ -59,9 +64,22 @@ async def _checking(stream: object, chunks: AsyncIterator[Any], seen: Seen) -> A
         if choices := getattr(chunk, "choices", None):
             seen.refusal += getattr(choices[0].delta, "refusal", None) or ""
             seen.finish_reason = choices[0].finish_reason or seen.finish_reason
+        if used := getattr(chunk, "usage", None):
+            seen.running_total = _usage(used) if stream in seen.counted else None
+            seen.counted.add(stream)
         yield chunk
     if seen.marks_end and stream not in seen.finished:
         raise recording.cut_stream()
+
+
+def _usage(used: Any) -> Usage:
+    return Usage(
+        input_tokens=used.prompt_tokens,
+        cached_input_tokens=getattr(used.prompt_tokens_details, "cached_tokens", None),
+        cache_write_tokens=getattr(used.prompt_tokens_details, "cache_write_tokens", None),
+        output_tokens=used.completion_tokens,
+        reasoning_tokens=getattr(used.completion_tokens_details, "reasoning_tokens", None),
+    )
 
 
 def _marks_the_end(chunk: Any) -> bool:

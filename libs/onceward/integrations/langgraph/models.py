@@ -22,6 +22,7 @@ from onceward.integrations.refusals import refusal
 _UNREACHABLE = {"APIConnectionError", "TransportError", "ConnectionError", "TimeoutError"}
 """By name, since each vendor's package has classes of its own."""
 _ENDINGS = ("finish_reason", "normalized_finish_reason", "stop_reason", "done_reason")
+_CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _TOKEN_LIMIT = {"length", "max_tokens", "max_output_tokens"}
 DECLINED = {"content_filter", "refusal"}
 
@@ -38,15 +39,18 @@ async def request(
     async def send() -> Completion:
         SCOPE.set(replace(scope, is_recorded=True))
         try:
-            if is_shown and scope.options.stream:
-                message = await _streamed(model, input, config, options)
-            else:
-                message = await model.ainvoke(input, config, **options)
+            with chat_streams.checked(marks_end=model.require_finish_signal is not False) as seen:
+                if is_shown and scope.options.stream:
+                    message = await _streamed(model, input, config, options, seen.marks_end)
+                else:
+                    message = await model.ainvoke(input, config, **options)
         except ModelError:
             raise
         except Exception as error:
             raise _failure(error) from error
-        used, calls = _usage(message.usage_metadata), message.tool_calls
+        if seen.refusal:  # LangChain keeps it only from a reply that is not streamed.
+            message.additional_kwargs["refusal"] = seen.refusal
+        used, calls = seen.running_total or _usage(message.usage_metadata), message.tool_calls
         completion = (
             recording.cut_off(used)
             if _is_cut_off(message)
@@ -55,7 +59,7 @@ async def request(
         completion.model = message.response_metadata.get("model_name") or ""
         return completion
 
-    limit = options.get("max_tokens") or _first_of(model, "max_tokens", "max_output_tokens")
+    limit = next(filter(None, map(options.get, _CAPS)), None) or _first_of(model, *_CAPS)
     latest = input[-1] if isinstance(input, list) and input else input
     native = await scope.once(
         ("model", name, str(getattr(latest, "content", latest))),
@@ -90,25 +94,25 @@ def _check_vendors_tools(model: BaseChatModel, options: Mapping[str, Any]) -> No
 
 
 async def _streamed(
-    model: BaseChatModel, input: Any, config: RunnableConfig, options: dict[str, Any]
+    model: BaseChatModel,
+    input: Any,
+    config: RunnableConfig,
+    options: dict[str, Any],
+    marks_end: bool,
 ) -> AIMessage:
     if getattr(model, "stream_usage", True) is None:  # Or a stream would come without its usage.
         model = model.model_copy(update={"stream_usage": True})
     chunks: list[Any] = []
-    marks_end = model.require_finish_signal is not False
-    with chat_streams.checked(marks_end=marks_end) as seen:
-        async for chunk in model.astream(input, config, **options):
-            chunks.append(chunk)
-            thoughts = (each.get("reasoning", "") for each in chunk.content_blocks)
-            recording.show(chunk.text, "".join(map(str, thoughts)))
+    async for chunk in model.astream(input, config, **options):
+        chunks.append(chunk)
+        thoughts = (each.get("reasoning", "") for each in chunk.content_blocks)
+        recording.show(chunk.text, "".join(map(str, thoughts)))
     message: AIMessage = chunks[0]
     if not isinstance(message, AIMessageChunk):
         return message
     whole = add_ai_message_chunks(*chunks)
     if marks_end and _was_cut(whole):
         raise recording.cut_stream()
-    if seen.refusal:  # LangChain keeps it only from a reply that is not streamed.
-        whole.additional_kwargs["refusal"] = seen.refusal
     return _with_only_whole_calls(whole)
 
 
@@ -177,8 +181,13 @@ def _usage(used: Mapping[str, Any] | None) -> Usage | None:
     inputs, outputs = used.get("input_token_details", {}), used.get("output_token_details", {})
     return Usage(
         input_tokens=used["input_tokens"],
-        cached_input_tokens=inputs.get("cache_read"),
-        cache_write_tokens=inputs.get("cache_creation"),
+        cached_input_tokens=_count(inputs, "cache_read"),
+        cache_write_tokens=_count(inputs, "cache_creation"),
         output_tokens=used["output_tokens"],
-        reasoning_tokens=outputs.get("reasoning"),
+        reasoning_tokens=_count(outputs, "reasoning"),
     )
+
+
+def _count(details: Mapping[str, int | None], kind: str) -> int:
+    """OpenAI's names start with the service tier, as in `flex_cache_read`."""
+    return sum(count or 0 for name, count in details.items() if name.endswith(kind))

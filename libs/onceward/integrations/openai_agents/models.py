@@ -156,6 +156,7 @@ def _usage(used: agents.Usage) -> Usage | None:
     return Usage(
         input_tokens=used.input_tokens,
         cached_input_tokens=used.input_tokens_details.cached_tokens,
+        cache_write_tokens=used.input_tokens_details.cache_write_tokens,
         output_tokens=used.output_tokens,
         reasoning_tokens=used.output_tokens_details.reasoning_tokens,
     )

@@ -1,7 +1,6 @@
 """Model requests."""
 
 from collections.abc import AsyncIterable, Iterable
-from contextlib import nullcontext
 from typing import Any
 
 from pydantic_ai import RunContext, messages
@@ -29,7 +28,7 @@ async def request(scope: Scope, operation: Operation, params: Any) -> Any:
 
     async def send() -> Completion:
         try:
-            with durable_unit_scope(), chat_streams.checked() if is_streamed else nullcontext():
+            with durable_unit_scope(), chat_streams.checked(marks_end=is_streamed) as seen:
                 result = await operation.handler(params)
         except ModelError:
             raise
@@ -38,13 +37,14 @@ async def request(scope: Scope, operation: Operation, params: Any) -> Any:
         response: Any = getattr(result, "response", result)
         if is_streamed and _was_cut(response):
             raise recording.cut_stream()
-        if _is_cut_off(response):
-            completion = recording.cut_off(_usage(response))
+        used = seen.running_total or _usage(response)
+        if _is_cut_off(response, is_typed=bool(asked.model_request_parameters.output_object)):
+            completion = recording.cut_off(used)
         else:
             completion = recording.reply(
                 _without_nulls(operation.result_codec.dump(result)),
                 response.text or "",
-                _usage(response),
+                used,
                 has_calls=bool(response.tool_calls),
             )
         completion.provider = response.provider_name or ""
@@ -98,11 +98,12 @@ def _was_cut(streamed: messages.ModelResponse) -> bool:
     return streamed.state == "incomplete" and not has_reason
 
 
-def _is_cut_off(response: messages.ModelResponse) -> bool:
+def _is_cut_off(response: messages.ModelResponse, *, is_typed: bool) -> bool:
     """A call would get defaults for what it lacks, or the reply would fail each retry of a run."""
     if response.parts and isinstance(response.parts[-1], messages.ToolCallPart):
         return response.finish_reason in ("length", "content_filter")
-    return response.finish_reason == "length" and not (response.text or response.tool_calls)
+    is_usable = response.tool_calls or (response.text and not is_typed)
+    return response.finish_reason == "length" and not is_usable
 
 
 def _failure(error: Exception) -> ModelError:

@@ -268,6 +268,20 @@ async def test_a_call_that_reuses_an_approved_calls_id_needs_no_approval(app, em
     assert (run.output, len(app.effects())) == ("Done.", 2), run
 
 
+async def test_running_totals_and_cached_tokens_are_counted_once(app, embedded):
+    head = {"id": "1", "object": "chat.completion.chunk", "created": 1, "model": "gpt-4o"}
+    cache = {"prompt_tokens_details": {"cached_tokens": 4, "cache_write_tokens": 2}}
+    counted = {"usage": RUNNING_USAGE | cache, "service_tier": "flex"}
+    chunks = [head | chat(role="assistant", content="Hi."), head | chat("stop") | counted]
+    streams = [sse(chunks[0] | first, chunks[1], "[DONE]") for first in ({}, counted)]
+    app.vendor.answers = [Answer([each], 200, {"Connection": "close"}) for each in streams]
+    async with embedded(app.spec(CHAT_AGENTS[app.framework])) as client:
+        for _ in streams:
+            used = (await client.run("Hello.")).usage
+            assert (used.input_tokens, used.output_tokens) == (9, 3)
+            assert (used.cached_input_tokens, used.cache_write_tokens) == (4, 2)
+
+
 async def test_storage_is_linear_in_turns(app, embedded):
     async def stored(turns):
         left = iter(range(turns))

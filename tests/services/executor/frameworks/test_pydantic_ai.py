@@ -9,6 +9,7 @@ from onceward.errors import InvalidArgument
 from onceward.integrations import current_call, pydantic_ai
 from onceward.integrations.adapter import Options
 from tests.support.agents import status
+from tests.support.models import Answer, chat, sse
 
 HEAD = """
 import asyncio
@@ -94,6 +95,22 @@ def refund(ctx: RunContext, amount: int):
         await client.approve(run.waiting[0].id)
         run = await client.wait(run.run_id)
     assert (run.output, len(app.effects())) == ("Done.", 2)
+
+
+async def test_a_retry_asks_again_for_typed_output_that_was_cut_off(app, embedded):
+    code = """
+class Bill(BaseModel):
+    total: int
+agent = Agent("openai-chat:gpt-4o", output_type=NativeOutput(Bill))
+"""
+    app.replies(lambda _: '{"total": 4900}')
+    stream = sse(chat("length", role="assistant", content='{"total": 49'), "[DONE]")
+    app.vendor.answers.insert(0, Answer([stream], 200, {"Connection": "close"}))
+    async with embedded(app.spec(HEAD + code)) as client:
+        run = await client.run("Go.")
+        await client.retry(run.run_id)
+        retried = await client.wait(run.run_id)
+    assert (retried.output, run.error.kind) == ('{"total":4900}', "output_cutoff")
 
 
 async def test_a_run_knows_that_it_is_durable_and_keeps_its_models_connections(app, embedded):

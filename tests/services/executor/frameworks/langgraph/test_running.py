@@ -278,6 +278,21 @@ async def test_a_reply_that_was_stopped_before_any_text_fails_the_run(app, embed
     assert errors == ["output_cutoff", "refusal"]
 
 
+async def test_a_cap_that_is_bound_to_the_model_is_what_a_budget_reserves(app, embedded):
+    app.replies(lambda _: "Hello.")
+    code = graph("""
+        capped = model.bind(max_completion_tokens=50)
+
+        def reply(state):
+            return {"messages": [capped.invoke(state["messages"])]}
+
+        agent = chain(reply)
+    """)
+    async with embedded(app.spec(code, budget={"max_cost_usd": 0.001})) as client:
+        run = await client.run("Hello.")
+    assert run.output == "Hello.", run.error
+
+
 async def test_the_hosts_own_chains_can_still_be_made_of_a_models_methods():
     hooks.install()
     model = FakeListChatModel(responses=["Hi"])
