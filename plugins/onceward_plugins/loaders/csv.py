@@ -19,6 +19,7 @@ from onceward_plugins.loaders.sheets import in_parts, read_sheet
 _TOP_LINES = 60
 _DECIMAL = re.compile(r"\W*\d[\d. ]*,\d+\W*")
 _FENCE = re.compile(r"```\w*\s*")
+_QUOTED = re.compile(r'"([^"]|"")*+"')
 _MAY_BE_ROWS = (
     "These lines were read as one row, since quotation marks join them, but each looks like a row. "
     'If a mark is part of the text, double it and quote its cell, as in "Pipe 12""".'
@@ -65,11 +66,21 @@ def _rows(lines: Iterator[str], doubtful: list[int]) -> Iterator[Row]:
                 doubtful += range(first_line, reader.line_num + 1)
         elif row:
             width = len(row)
+            if '"' in own_lines[0]:
+                row = _with_own_quotes(row, own_lines[0].split(delimiter))
         cells = [cell.strip() for cell in row]
         # Excel's hint, and the fence of a table that was copied from a chat.
         if cells[:1] != ["sep="] and not _FENCE.fullmatch(own_lines[0]):
             yield Row(number, cells, first_line)
         first_line = reader.line_num + 1
+
+
+def _with_own_quotes(row: list[str], written: list[str]) -> list[str]:
+    """Many programs quote nothing, so the marks in `"Hi" she said` are part of its text."""
+    if len(written) != len(row):
+        return row
+    pairs = zip(row, written, strict=True)
+    return [cell if _QUOTED.fullmatch(text.strip()) else text for cell, text in pairs]
 
 
 def _looks_like_rows(row: Sequence[str], delimiter: str, widths: set[int]) -> bool:

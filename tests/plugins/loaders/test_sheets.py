@@ -344,3 +344,9 @@ def test_a_cell_of_several_lines_brings_no_warning(text):
 def test_an_unread_column_without_a_name_is_given_by_its_number():
     _, warning = loaded("a.csv", ",id,text\n0,a,Tea\n")
     assert warning.source == "a.csv, the fields `column 1`"
+
+
+@pytest.mark.parametrize("delimiter", ["\t", ","])
+def test_quotation_marks_around_part_of_a_cell_are_text(delimiter):
+    content = 'who,said,size\r\n"Ann","Hi" she said,"12"""\r\n'.replace(",", delimiter)
+    assert text_of("a.csv", content) == 'who: Ann; said: "Hi" she said; size: 12"'
