@@ -5,6 +5,7 @@ import contextvars
 import inspect
 import os
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -17,7 +18,11 @@ _Job = Callable[[], bool]
 """Returns whether its thread is fit for another."""
 
 _IDLE_SECONDS = 1
+_BRIEF_SECONDS = 0.005
+"""Python lets any thread keep the GIL for as long."""
+_NO_WAITING_SECONDS = 20 * _BRIEF_SECONDS
 _idle: list[SimpleQueue[_Job]] = []
+_waits_again_at = 0.0
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)
 
@@ -29,11 +34,15 @@ def on_own_thread(function: Callable[[], T]) -> asyncio.Future[T]:
     """
     job, future = _job_for(function)
     threading.Thread(target=job, daemon=True).start()
-    return future
+    return asyncio.wrap_future(future)
 
 
 def on_idle_thread(function: Callable[[], T]) -> asyncio.Future[T]:
-    """The same, but it reuses a thread if one is idle. A full pool would stall other runs."""
+    """The same, for code that only computes. It reuses an idle thread, but waits for none.
+
+    The event loop stands still for a moment, so the future is usually done already. The two threads
+    would otherwise pass the GIL back and forth, which makes both of them much slower.
+    """
     job, future = _job_for(function)
     try:
         jobs = _idle.pop()
@@ -41,7 +50,23 @@ def on_idle_thread(function: Callable[[], T]) -> asyncio.Future[T]:
         jobs = SimpleQueue()
         threading.Thread(target=_serve, args=[jobs], daemon=True).start()
     jobs.put(job)
-    return future
+    if not _succeeds_soon(future):
+        return asyncio.wrap_future(future)
+    done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+    done.set_result(future.result())
+    return done
+
+
+def _succeeds_soon(future: Future[Any]) -> bool:
+    """After a wait in vain there is none for a while, so slow code costs the loop little."""
+    global _waits_again_at
+    if time.monotonic() < _waits_again_at:
+        return False
+    try:
+        return future.exception(_BRIEF_SECONDS) is None
+    except TimeoutError:
+        _waits_again_at = time.monotonic() + _NO_WAITING_SECONDS
+        return False
 
 
 def _serve(jobs: SimpleQueue[_Job]) -> None:
@@ -55,7 +80,7 @@ def _serve(jobs: SimpleQueue[_Job]) -> None:
                 return _idle.remove(jobs)
 
 
-def _job_for(function: Callable[[], T]) -> tuple[_Job, asyncio.Future[T]]:
+def _job_for(function: Callable[[], T]) -> tuple[_Job, Future[T]]:
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 
@@ -69,7 +94,7 @@ def _job_for(function: Callable[[], T]) -> tuple[_Job, asyncio.Future[T]]:
             return False  # It may have been stopped from outside, and may be again.
         return True
 
-    return partial(contextvars.copy_context().run, work), asyncio.wrap_future(future)
+    return partial(contextvars.copy_context().run, work), future
 
 
 async def call_user_code(function: Callable[..., Any], *arguments: Any) -> Any:

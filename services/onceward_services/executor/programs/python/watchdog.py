@@ -36,8 +36,9 @@ class Watched:
 
     async def run(self, seconds: float, progress: Callable[[], int] = int) -> None:
         """Raises Stalled if `progress` stays the same for that long. Then call `stop`."""
+        if (done := on_idle_thread(self._call)).done():
+            return done.result()
         loop = asyncio.get_running_loop()
-        done = on_idle_thread(self._call)
         seen, stalled = progress(), 0.0
         timer: asyncio.TimerHandle
 
