@@ -1,13 +1,11 @@
 """A run of one call, for a host that has its own agent loop."""
 
-from typing import Any
-
 from onceward._internal.messages import clip
 from onceward.api.common.v1.error_pb2 import Error
 from onceward.api.executor.v1.call_pb2 import CALL_STATUS_SUCCEEDED, CALL_STATUS_UNKNOWN, Call
 from onceward.api.executor.v1.run_pb2 import RUN_STATUS_COMPLETED, Outcome
 from onceward.errors import OncewardError
-from onceward_services.executor.engine.calls.binding import ToolBinding, bind
+from onceward_services.executor.engine.calls.binding import ToolBinding, ToolResolver, bind
 from onceward_services.executor.engine.calls.gate import Gate
 from onceward_services.executor.engine.context import RunContext
 from onceward_services.executor.engine.program import Incompatible, Program
@@ -17,9 +15,7 @@ SLOT = "1.0"
 _MAX_ERROR_BYTES = 4096
 
 
-class InvocationProgram(Program):
-    max_parallel, max_depth, has_delegates = 1, 0, False
-
+class InvocationProgram(Program, ToolResolver):
     def __init__(self, run: RunContext) -> None:
         super().__init__(run)
         self._gate = Gate(run, self, lambda: self.budget)
@@ -49,6 +45,3 @@ class InvocationProgram(Program):
         if not scope.includes(tool):
             raise OncewardError("tool_withdrawn", f"This caller may no longer use {name}.")
         return bind(pinned, tool, scope.uses_of(name))
-
-    async def screen(self, call: Call, binding: ToolBinding, arguments: dict[str, Any]) -> bool:
-        return True

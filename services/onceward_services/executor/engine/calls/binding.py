@@ -1,8 +1,9 @@
 """What a name in a call stands for."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 from onceward.api.executor.v1.call_pb2 import (
     EFFECT_IDEMPOTENT,
@@ -75,14 +76,15 @@ def bind(
     )
 
 
-class ToolResolver(Protocol):
+class ToolResolver(ABC):
     """What the gate asks of the program whose calls it handles."""
 
-    max_parallel: int
-    max_depth: int
-    has_delegates: bool
+    max_parallel = 1
+    max_depth = 0
+    has_delegates = False
     """Whether it can use agents or workflows as tools."""
 
+    @abstractmethod
     def find(self, call: Call) -> ToolBinding:
         """Raises an OncewardError to refuse the call, or Incompatible to hold the run."""
 
@@ -92,3 +94,4 @@ class ToolResolver(Protocol):
         Raises an OncewardError to refuse the call. Returns False where it has dealt with the call
         in some other way, such as by ending it or putting it off.
         """
+        return True

@@ -8,6 +8,7 @@ from onceward.api.executor.v1.call_pb2 import CallResult, Receipt
 from onceward.errors import ToolError
 from onceward.stores.keys import run_key
 from onceward.tools.base import Tool, ToolContext
+from onceward.tools.schemas import object_schema
 from onceward_services.executor.engine.context import RunContext
 
 _PREFIX = "result:"
@@ -55,12 +56,9 @@ def reader(run: RunContext, receipts: Mapping[str, Receipt], page_bytes: int) ->
     return Tool(
         name="read_result",
         description="Reads more of a tool result that was too long to show at once.",
-        parameters={
-            "type": "object",
-            "properties": {"id": {"type": "string"}, "offset": {"type": "integer", "minimum": 0}},
-            "required": ["id", "offset"],
-            "additionalProperties": False,
-        },
+        parameters=object_schema(
+            "id", "offset", id={"type": "string"}, offset={"type": "integer", "minimum": 0}
+        ),
         invoke=read,
         effect="read",
     )

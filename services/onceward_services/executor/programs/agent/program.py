@@ -24,7 +24,7 @@ from onceward.spec.agents import AgentSpec
 from onceward_services.executor.engine import stopping
 from onceward_services.executor.engine.budget import BUDGET_EXHAUSTED
 from onceward_services.executor.engine.calls import results
-from onceward_services.executor.engine.calls.binding import ToolBinding
+from onceward_services.executor.engine.calls.binding import ToolBinding, ToolResolver
 from onceward_services.executor.engine.calls.gate import Gate
 from onceward_services.executor.engine.context import RunContext
 from onceward_services.executor.engine.program import Program
@@ -46,7 +46,7 @@ from onceward_services.executor.programs.agent.replies import Replies
 from onceward_services.executor.programs.toolset import Toolset
 
 
-class AgentProgram(Program):
+class AgentProgram(Program, ToolResolver):
     def __init__(
         self,
         run: RunContext,

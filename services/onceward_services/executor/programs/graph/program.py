@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from onceward._internal.messages import clip, text_of
 from onceward.api.executor.v1.call_pb2 import EFFECT_READ, EFFECT_WRITE, Call
@@ -18,7 +17,7 @@ from onceward.spec.agents import ApprovalSpec
 from onceward.spec.workflows import GraphSpec
 from onceward.tools.aliases import alias
 from onceward_services.executor.engine.calls.arguments import violations
-from onceward_services.executor.engine.calls.binding import ToolBinding, bind
+from onceward_services.executor.engine.calls.binding import ToolBinding, ToolResolver, bind
 from onceward_services.executor.engine.calls.gate import Gate
 from onceward_services.executor.engine.context import RunContext
 from onceward_services.executor.engine.pins import pin
@@ -32,10 +31,10 @@ _GOOD_ENDINGS = ("completed", "partial", "skipped")
 _MAX_SHOWN_BYTES = 8000
 
 
-class GraphProgram(WorkflowProgram):
+class GraphProgram(WorkflowProgram, ToolResolver):
     """One action is under way at a time, so the open call is always the current action's."""
 
-    max_parallel, max_depth, has_delegates = 16, 0, False
+    max_parallel = 16
 
     def __init__(self, run: RunContext, spec: GraphSpec) -> None:
         super().__init__(run, spec)
@@ -186,6 +185,3 @@ class GraphProgram(WorkflowProgram):
         approval = ApprovalSpec(expires_after=self._spec.gate_expires_after)
         question = (part.asks.prompt + found).strip()
         return replace(binding, approvals=[approval, *binding.approvals], question=question)
-
-    async def screen(self, call: Call, binding: ToolBinding, arguments: dict[str, Any]) -> bool:
-        return True

@@ -17,7 +17,7 @@ from onceward.spec.workflows import PythonSpec
 from onceward.workflows.operations import ASK_USER, CallTool
 from onceward_services.executor.engine import alarms
 from onceward_services.executor.engine.calls import results
-from onceward_services.executor.engine.calls.binding import ToolBinding, bind
+from onceward_services.executor.engine.calls.binding import ToolBinding, ToolResolver, bind
 from onceward_services.executor.engine.calls.gate import Gate
 from onceward_services.executor.engine.context import RunContext
 from onceward_services.executor.engine.pins import any_version_of, pin
@@ -25,12 +25,10 @@ from onceward_services.executor.engine.program import Incompatible, SourceDown
 from onceward_services.executor.programs import waiting_tools
 
 
-class Calls:
+class Calls(ToolResolver):
     """The gate looks at every call that it is given on each pass, so it gets only those that have
     had a turn. The rest wait here in order, which keeps any number of calls linear.
     """
-
-    max_depth, has_delegates = 0, False
 
     def __init__(
         self,
@@ -116,6 +114,3 @@ class Calls:
         current = self._run.policy.current(self._run.pinned.definitions.app, self._spec)
         entries = [*self._spec.tools, *getattr(current, "tools", ())]
         return [use for use in entries if use.name == name]
-
-    async def screen(self, call: Call, binding: ToolBinding, arguments: dict[str, Any]) -> bool:
-        return True

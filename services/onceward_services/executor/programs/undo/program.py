@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 from onceward._internal.json import compact_json
 from onceward._internal.messages import clip
@@ -16,7 +15,7 @@ from onceward.errors import OncewardError
 from onceward.journal.undo import GONE, describe_report
 from onceward.journal.writes import was_interrupted
 from onceward_services.executor.engine import action_claims
-from onceward_services.executor.engine.calls.binding import ToolBinding
+from onceward_services.executor.engine.calls.binding import ToolBinding, ToolResolver
 from onceward_services.executor.engine.calls.gate import Gate
 from onceward_services.executor.engine.context import RunContext
 from onceward_services.executor.engine.program import Incompatible, Program
@@ -35,9 +34,7 @@ _MAX_ERROR_BYTES = 4096
 _MAX_TRIES = 3
 
 
-class UndoProgram(Program):
-    max_parallel, max_depth, has_delegates = 1, 0, False
-
+class UndoProgram(Program, ToolResolver):
     def __init__(self, run: RunContext) -> None:
         super().__init__(run)
         self._gate = Gate(run, self, lambda: self.budget)
@@ -154,9 +151,6 @@ class UndoProgram(Program):
                 return binding
         message = f"{call.request.name} is no longer the inverse of {step.write.call.request.name}."
         raise OncewardError("tool_withdrawn", message)
-
-    async def screen(self, call: Call, binding: ToolBinding, arguments: dict[str, Any]) -> bool:
-        return True
 
     def _status(self, write: Write) -> UndoStatus.ValueType:
         history, place = self._history, place_of(write.call)
