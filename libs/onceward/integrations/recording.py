@@ -21,7 +21,6 @@ from onceward.spec.agents import ToolUse
 from onceward.tools.base import Tool, ToolContext
 from onceward.workflows import operations
 from onceward.workflows.context import WorkflowContext
-from onceward.workflows.errors import StepFailed
 
 T = TypeVar("T")
 Body = Callable[..., Coroutine[Any, Any, T]]
@@ -33,6 +32,13 @@ _CUT_OFF = "output_cutoff"
 _call: ContextVar[ToolContext | None] = ContextVar("onceward_call", default=None)
 _tool: ContextVar[str] = ContextVar("onceward_tool", default="")
 _on_delta: ContextVar[Callable[[Delta], None] | None] = ContextVar("onceward_delta", default=None)
+
+
+class RequestAfterCutOff(operations.RequestModel):
+    """Fails with `output_cutoff`, and is sent only once the run has been retried.
+
+    Only a reply has usage, but a retry takes back only a failure. So a cut-off needs one of each.
+    """
 
 
 def current_call() -> ToolContext | None:
@@ -85,11 +91,9 @@ async def request_model(
 
     Only the reply is stored, since a replay makes the same request from what came before it.
     """
-    context, was_sent = copy_context(), False
+    context = copy_context()
 
     async def complete(on_delta: Callable[[Delta], None]) -> Completion:
-        nonlocal was_sent
-        was_sent = True
         completion: Completion = await _within(
             context, _on_delta, on_delta if is_shown else None, send
         )
@@ -97,19 +101,10 @@ async def request_model(
             del completion.message.parts[:]
         return completion
 
-    async def fail_unless_retried() -> None:
-        if was_sent:
-            raise _cut_off_error()
-
-    request = operations.RequestModel(
-        vendor, model, max_output_tokens or 0, complete, waits_out_outage
-    )
+    fields = (vendor, model, max_output_tokens or 0, complete, waits_out_outage)
+    request = operations.RequestModel(*fields)
     while (native := parse_json(await ctx._runner.perform(request))) == _CUT_OFF:
-        # Only a reply has usage, but a retry of the run takes back only a failure. So a step fails.
-        try:
-            await read(ctx, _CUT_OFF, fail_unless_retried)
-        except StepFailed:
-            raise _cut_off_error() from None
+        request = RequestAfterCutOff(*fields)
     return native
 
 
@@ -160,14 +155,6 @@ def cut_off(usage: Usage | None) -> Completion:
     completion = reply(_CUT_OFF, "", usage, has_calls=False)
     completion.stop_reason = completion_pb2.STOP_REASON_MAX_TOKENS
     return completion
-
-
-def _cut_off_error() -> ModelError:
-    return ModelError(
-        "output_cutoff",
-        "The token limit or a content filter cut the reply off, so none of its calls was made. If "
-        "it was the limit, raise the model's `max_tokens`.",
-    )
 
 
 async def call_tool(

@@ -254,6 +254,19 @@ async def test_a_cut_off_call_is_paid_for_but_not_made_and_a_retry_asks_again(ap
     assert (run.output, app.effects()) == ("Done.", [{"tool": "refund", "n": 49}])
 
 
+@pytest.mark.parametrize("framework", ["pydantic_ai"])
+async def test_no_crash_repeats_a_request_that_was_cut_off(app, crash_everywhere):
+    app.replies(lambda _: streamed("length", ("refund", "")))
+    spec = app.spec(with_defaults(app.framework))
+
+    def try_every_crash():
+        for client in crash_everywhere(spec):
+            run = client.run("Refund.")
+            assert (run.error.kind, run.usage.output_tokens) == ("output_cutoff", 3)
+
+    await asyncio.to_thread(try_every_crash)
+
+
 @pytest.mark.parametrize("framework", ["pydantic_ai", "langgraph"])  # The SDK refuses such an id.
 async def test_a_call_that_reuses_an_approved_calls_id_needs_no_approval(app, embedded):
     calls = [("close_account", '{"note": "Bye."}'), ("email", '{"note": "Closed."}')]
