@@ -26,19 +26,10 @@ T = TypeVar("T")
 Body = Callable[..., Coroutine[Any, Any, T]]
 
 _PASSING_STATUSES = (408, 409, 429)
-_CUT_OFF = "output_cutoff"
-"""Stored in place of a reply that cannot be used. No framework's reply is a string."""
 
 _call: ContextVar[ToolContext | None] = ContextVar("onceward_call", default=None)
 _tool: ContextVar[str] = ContextVar("onceward_tool", default="")
 _on_delta: ContextVar[Callable[[Delta], None] | None] = ContextVar("onceward_delta", default=None)
-
-
-class RequestAfterCutOff(operations.RequestModel):
-    """Fails with `output_cutoff`, and is sent only once the run has been retried.
-
-    Only a reply has usage, but a retry takes back only a failure. So a cut-off needs one of each.
-    """
 
 
 def current_call() -> ToolContext | None:
@@ -101,23 +92,21 @@ async def request_model(
             del completion.message.parts[:]
         return completion
 
-    fields = (vendor, model, max_output_tokens or 0, complete, waits_out_outage)
-    request = operations.RequestModel(*fields)
-    while (native := parse_json(await ctx._runner.perform(request))) == _CUT_OFF:
-        request = RequestAfterCutOff(*fields)
-    return native
-
-
-def reply(native: Any, text: str, usage: Usage | None, *, has_calls: bool) -> Completion:
-    """`native` is JSON data from which the framework's response can be made again."""
-    completion = Completion(
-        usage=usage,
-        stop_reason=(
-            completion_pb2.STOP_REASON_TOOL_USE
-            if has_calls
-            else completion_pb2.STOP_REASON_COMPLETE
-        ),
+    request = operations.RequestModel(
+        vendor, model, max_output_tokens or 0, complete, waits_out_outage
     )
+    return parse_json(await ctx._runner.perform(request))
+
+
+def reply(
+    native: Any, text: str, usage: Usage | None, *, has_calls: bool, is_cut: bool = False
+) -> Completion:
+    """`native` is JSON data from which the framework's response can be made again."""
+    completion = Completion(usage=usage, stop_reason=completion_pb2.STOP_REASON_COMPLETE)
+    if has_calls:
+        completion.stop_reason = completion_pb2.STOP_REASON_TOOL_USE
+    elif is_cut:
+        completion.stop_reason = completion_pb2.STOP_REASON_MAX_TOKENS
     message = completion.message
     message.speaker, message.provider_state.content = SPEAKER_ASSISTANT, compact_json(native)
     if text:
@@ -152,9 +141,7 @@ def cut_stream() -> ModelError:
 
 def cut_off(usage: Usage | None) -> Completion:
     """In place of `reply`. The request is paid for and fails, and a retry of the run asks again."""
-    completion = reply(_CUT_OFF, "", usage, has_calls=False)
-    completion.stop_reason = completion_pb2.STOP_REASON_MAX_TOKENS
-    return completion
+    return Completion(usage=usage, stop_reason=completion_pb2.STOP_REASON_MAX_TOKENS)
 
 
 async def call_tool(

@@ -6,11 +6,13 @@ the failure, with the failed steps open again.
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 
 from onceward.api.executor.v1 import call_pb2
 from onceward.api.executor.v1 import event_pb2 as events
 from onceward.api.executor.v1.event_pb2 import Event
 from onceward.api.executor.v1.run_pb2 import RUN_STATUS_COMPLETED
+from onceward.api.provider.v1.completion_pb2 import STOP_REASON_MAX_TOKENS
 from onceward.journal.signals import ALARM_KINDS
 
 INTERRUPTED = "interrupted"
@@ -88,6 +90,8 @@ def _without_failure(journal: Sequence[Event], retried: events.RunRetried) -> It
             changed, is_stopping = [], True
         elif kind == "model_failed" and not event.model_failed.HasField("retry_time"):
             changed = [_as_interrupted(event)]
+        elif is_cut_off(event.model_replied):
+            changed = [_taken_back(event)]
         # Otherwise a model asked for the call, and deals with its result.
         elif kind == "call_finished" and (is_stopping or event.call_finished.slot in proposed):
             changed = _reopened(event)
@@ -113,6 +117,23 @@ def _as_interrupted(event: Event) -> Event:
     changed.model_failed.turn, changed.model_failed.slot = failed.turn, failed.slot
     error = changed.model_failed.error
     error.kind, error.no_effect = INTERRUPTED, failed.error.no_effect
+    return changed
+
+
+def is_cut_off(replied: events.ModelReplied) -> bool:
+    """For a framework's request, which a retry then makes again."""
+    return bool(replied.slot) and replied.completion.stop_reason == STOP_REASON_MAX_TOKENS
+
+
+def is_taken_back(replied: events.ModelReplied) -> bool:
+    return not replied.completion.stop_reason
+
+
+def _taken_back(event: Event) -> Event:
+    """Only what it used still counts."""
+    changed = deepcopy(event)
+    changed.model_replied.completion.ClearField("message")
+    changed.model_replied.completion.ClearField("stop_reason")
     return changed
 
 

@@ -50,12 +50,17 @@ async def request(
             raise _failure(error) from error
         if seen.refusal:  # LangChain keeps it only from a reply that is not streamed.
             message.additional_kwargs["refusal"] = seen.refusal
-        used, calls = seen.running_total or _usage(message.usage_metadata), message.tool_calls
-        completion = (
-            recording.cut_off(used)
-            if _is_cut_off(message)
-            else recording.reply(codec.encode(message), message.text, used, has_calls=bool(calls))
-        )
+        used = seen.running_total or _usage(message.usage_metadata)
+        if _is_cut_off(message):
+            completion = recording.cut_off(used)
+        else:
+            completion = recording.reply(
+                codec.encode(message),
+                message.text,
+                used,
+                has_calls=bool(message.tool_calls),
+                is_cut=bool(endings_of(message) & (_TOKEN_LIMIT | DECLINED)),
+            )
         completion.model = message.response_metadata.get("model_name") or ""
         return completion
 

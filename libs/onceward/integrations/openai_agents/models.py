@@ -183,4 +183,5 @@ def _reply(response: ModelResponse, *, was_stopped: bool) -> Completion:
         "".join(agents.ItemHelpers.extract_last_text(item) or "" for item in output),
         _usage(used),
         has_calls=has_calls,
+        is_cut=was_stopped,
     )

@@ -15,6 +15,8 @@ from onceward.integrations import chat_streams, recording
 from onceward.integrations.pydantic_ai.scope import Operation, Scope
 from onceward.integrations.refusals import refusal
 
+_CUT = ("length", "content_filter")
+
 
 async def request(scope: Scope, operation: Operation, params: Any) -> Any:
     run: RunContext[Any] = params.run_context
@@ -46,6 +48,7 @@ async def request(scope: Scope, operation: Operation, params: Any) -> Any:
                 response.text or "",
                 used,
                 has_calls=bool(response.tool_calls),
+                is_cut=response.finish_reason in _CUT,
             )
         completion.provider = response.provider_name or ""
         completion.model = response.model_name or ""
@@ -101,7 +104,7 @@ def _was_cut(streamed: messages.ModelResponse) -> bool:
 def _is_cut_off(response: messages.ModelResponse, *, is_typed: bool) -> bool:
     """A call would get defaults for what it lacks, or the reply would fail each retry of a run."""
     if response.parts and isinstance(response.parts[-1], messages.ToolCallPart):
-        return response.finish_reason in ("length", "content_filter")
+        return response.finish_reason in _CUT
     is_usable = response.tool_calls or (response.text and not is_typed)
     return response.finish_reason == "length" and not is_usable
 

@@ -1,15 +1,18 @@
 """Another framework's agent: a Python workflow whose code is that framework's loop."""
 
 import inspect
+from collections.abc import Sequence
 
 from onceward._internal.ids import uuid7
 from onceward._internal.messages import clip, text_of, user_message
 from onceward.api.executor.v1.call_pb2 import Call
+from onceward.api.executor.v1.event_pb2 import Event, ModelReplied
 from onceward.api.executor.v1.memory_pb2 import Entry, Turn
 from onceward.api.executor.v1.run_pb2 import RUN_STATUS_COMPLETED, Outcome
 from onceward.api.provider.v1.message_pb2 import SPEAKER_ASSISTANT, Message, Part, ProviderState
 from onceward.errors import InvalidArgument
 from onceward.integrations.adapter import Exchange
+from onceward.journal.retries import is_cut_off
 from onceward.journal.writes import MAY_HAVE_ACTED, was_sent_to_act
 from onceward.secrets import redact
 from onceward.spec.frameworks import FrameworkAgentSpec
@@ -19,6 +22,7 @@ from onceward_services.executor.engine.context import RunContext
 from onceward_services.executor.engine.pins import workflow_fingerprint
 from onceward_services.executor.engine.program import Incompatible
 from onceward_services.executor.programs.agent.history import BYTES_PER_TOKEN
+from onceward_services.executor.programs.python.history import cut_off
 from onceward_services.executor.programs.python.instance import Main
 from onceward_services.executor.programs.python.program import PythonProgram
 
@@ -34,6 +38,15 @@ class FrameworkProgram(PythonProgram):
         self._remembers = bool(run.started.session_id) and not assists
         self._earlier: list[Exchange] | None = None
         self._native = b""
+        self._cut_text = ""
+
+    @property
+    def folds(self) -> Sequence[object]:
+        return [*super().folds, self]
+
+    def on_model_replied(self, replied: ModelReplied, _: Event) -> None:
+        if text := text_of(replied.completion.message).strip():
+            self._cut_text = text if is_cut_off(replied) else ""
 
     def main(self) -> Main:
         environment, app = self.run.runtime.environment, self.run.pinned.definitions.app
@@ -49,6 +62,9 @@ class FrameworkProgram(PythonProgram):
             deps = make_deps(ctx) if make_deps else None
             deps = await deps if inspect.isawaitable(deps) else deps
             exchange = await adapter.answer(ctx, input, self._earlier or (), deps)
+            # The framework would show its own caller that this is half an answer. Ours cannot see.
+            if self._cut_text and self._cut_text == exchange.output.strip():
+                raise cut_off()
             self._native = exchange.native
             return exchange.output
 

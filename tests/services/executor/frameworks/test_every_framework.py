@@ -254,6 +254,21 @@ async def test_a_cut_off_call_is_paid_for_but_not_made_and_a_retry_asks_again(ap
     assert (run.output, app.effects()) == ("Done.", [{"tool": "refund", "n": 49}])
 
 
+@pytest.mark.parametrize("reason", ["length", "content_filter"])
+async def test_half_an_answer_is_no_output_and_a_retry_asks_again(app, embedded, reason):
+    head = {"id": "1", "object": "chat.completion.chunk", "created": 1, "model": "gpt-4o"}
+    half = head | chat(reason, role="assistant", content="You owe 49")
+    stream = sse(half, head | {"choices": [], "usage": RUNNING_USAGE}, "[DONE]")
+    app.replies(lambda _: "You owe 4900.")
+    app.vendor.answers.insert(0, Answer([stream], 200, {"Connection": "close"}))
+    async with embedded(app.spec(CHAT_AGENTS[app.framework])) as client:
+        run = await client.run("What do I owe?")
+        await client.retry(run.run_id)
+        retried = await client.wait(run.run_id)
+    assert (run.error.kind, run.output, run.usage.output_tokens) == ("output_cutoff", "", 3)
+    assert (retried.output, retried.spend.steps) == ("You owe 4900.", 2)
+
+
 @pytest.mark.parametrize("framework", ["pydantic_ai"])
 async def test_no_crash_repeats_a_request_that_was_cut_off(app, crash_everywhere):
     app.replies(lambda _: streamed("length", ("refund", "")))

@@ -13,7 +13,7 @@ from onceward.api.executor.v1.event_pb2 import Event
 from onceward.api.executor.v1.run_pb2 import RUN_STATUS_COMPLETED
 from onceward.api.executor.v1.waiting_pb2 import WaitingItem
 from onceward.errors import ModelError
-from onceward.journal.retries import INTERRUPTED
+from onceward.journal.retries import INTERRUPTED, is_taken_back
 from onceward.journal.signals import ALARM_KINDS
 from onceward.journal.state import RunState
 from onceward.journal.writes import was_interrupted
@@ -66,6 +66,14 @@ def input_digest(text: str) -> str:
     return sha256(text)[:16]
 
 
+def cut_off() -> ModelError:
+    return ModelError(
+        "output_cutoff",
+        "The token limit or a content filter cut the reply off, so it was not used. If it was the "
+        "limit, raise the model's `max_tokens`.",
+    )
+
+
 def is_final(failed: events.ModelFailed) -> bool:
     return failed.error.kind != INTERRUPTED and not failed.HasField("retry_time")
 
@@ -111,8 +119,10 @@ class History:
         self._request(requested.slot, Request("model"))
 
     def on_model_replied(self, replied: events.ModelReplied, event: Event) -> None:
-        native = replied.completion.message.provider_state.content
-        self._complete(replied.slot, event, native.decode())
+        if native := replied.completion.message.provider_state.content:
+            self._complete(replied.slot, event, native.decode())
+        elif not is_taken_back(replied):
+            self._complete(replied.slot, event, error=cut_off())
 
     def on_model_failed(self, failed: events.ModelFailed, event: Event) -> None:
         if is_final(failed):

@@ -1,7 +1,6 @@
 """Model requests that a framework's own client makes, under the run's budget and retries."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 
 from onceward._internal.budgets import tightest
 from onceward.api.executor.v1 import event_pb2 as events
@@ -11,7 +10,7 @@ from onceward.api.provider.v1.completion_pb2 import Completion, Delta
 from onceward.api.provider.v1.message_pb2 import Message
 from onceward.driverkit.prices import OwnPrice, Price, listed_price
 from onceward.errors import ModelError, OncewardError
-from onceward.integrations.recording import RequestAfterCutOff
+from onceward.journal.retries import is_taken_back
 from onceward.spec.providers import PriceSpec
 from onceward.workflows.operations import RequestModel
 from onceward_services.executor.engine import budget, stopping
@@ -38,22 +37,13 @@ class ModelRequests:
         self._limits = limits
         self._prices = prices
         self._ended: set[str] = set()
-        self._unanswered: set[str] = set()
-        self._retried: set[str] = set()
-        """The slots that had no reply when the run was last retried."""
         self.retries = Retries(run, max_retries)
         self.tokens = run.started.input.ByteSize() // BYTES_PER_TOKEN
         """An estimate of the next request's input, which only the framework can see."""
 
-    def on_model_requested(self, requested: events.ModelRequested, _: Event) -> None:
-        self._unanswered.add(requested.slot)
-
-    def on_run_retried(self, _body: events.RunRetried, _event: Event) -> None:
-        self._retried = set(self._unanswered)
-
     def on_model_replied(self, replied: events.ModelReplied, _: Event) -> None:
-        self._unanswered.discard(replied.slot)
-        self._ended.add(replied.slot)
+        if not is_taken_back(replied):
+            self._ended.add(replied.slot)
         usage = replied.completion.usage
         self.tokens = usage.input_tokens + usage.output_tokens or self.tokens
 
@@ -88,15 +78,12 @@ class ModelRequests:
         event = Event()
         requested = event.model_requested
         requested.slot, requested.turn = slot, run.state.turns + len(run.state.requests) + 1
-        if isinstance(request, RequestAfterCutOff) and slot not in self._retried:
-            request = replace(request, complete=_fail_as_cut_off)
-        else:
-            spend = requested.reserved
-            spend.tokens, spend.steps = self.tokens + output_tokens, 1
-            if price:
-                per_input, per_output = price.dearest()
-                spend.cost_usd = self.tokens * per_input + output_tokens * per_output
-            await budget.reserve(run, own, spend)
+        spend = requested.reserved
+        spend.tokens, spend.steps = self.tokens + output_tokens, 1
+        if price:
+            per_input, per_output = price.dearest()
+            spend.cost_usd = self.tokens * per_input + output_tokens * per_output
+        await budget.reserve(run, own, spend)
         run.record(event)
         retries = self.retries if request.waits_out_outage else Retries(run, 0)
         run.queue(ModelCall(run, _Conversation(request, self._price), (), retries, slot=slot))
@@ -104,15 +91,6 @@ class ModelRequests:
     def _price(self, vendor: str, model: str) -> Price | None:
         own = self._prices.get(model)
         return OwnPrice(own) if own else listed_price(vendor or None, model)
-
-
-async def _fail_as_cut_off(_: Callable[[Delta], None]) -> Completion:
-    raise ModelError(
-        "output_cutoff",
-        "The token limit or a content filter cut the reply off, so none of its calls was made. If "
-        "it was the limit, raise the model's `max_tokens`.",
-        no_effect=True,
-    )
 
 
 class _Conversation:
