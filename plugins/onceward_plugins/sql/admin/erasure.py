@@ -13,7 +13,7 @@ from onceward_plugins.sql.admin.access import forget_user
 from onceward_plugins.sql.admin.ownership import columns_naming
 from onceward_plugins.sql.backends.database import Database
 from onceward_plugins.sql.knowledge.learning_erasure import forget_learning
-from onceward_plugins.sql.runs.rows import below, is_notice, unfinished
+from onceward_plugins.sql.runs.rows import below, in_batches, is_notice, unfinished
 from onceward_plugins.sql.runs.turn_erasure import forget_summaries, forget_turns
 from onceward_plugins.sql.tables.runs import (
     actions,
@@ -29,7 +29,6 @@ Condition = sa.ColumnElement[bool]
 
 _BATCH = 200
 """Trees or sessions to a transaction. On SQLite, every commit of a run waits for it."""
-_MAX_PARAMETERS = 10_000
 _SESSION_COLUMNS = "tenant", "user_id", "session_id"
 _descendant = runs.alias("descendant")
 # Only an undo or a notice can be at work below a run that has ended. A notice goes with its run.
@@ -156,9 +155,8 @@ def _delete_trees(
     connection: sa.Connection, keys: list[str], tenant: str, removed: Removed
 ) -> None:
     def delete(table: Any, among: Callable[[Any], Condition], values: Sequence[Any]) -> None:
-        for start in range(0, len(values), _MAX_PARAMETERS):
-            rows = table.delete().where(among(values[start : start + _MAX_PARAMETERS]))
-            removed.rows += connection.execute(rows).rowcount
+        for some in in_batches(values):
+            removed.rows += connection.execute(table.delete().where(among(some))).rowcount
 
     def delete_in_tenant(column: sa.Column[Any], values: Sequence[Any]) -> None:
         delete(

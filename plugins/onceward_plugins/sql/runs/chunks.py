@@ -8,9 +8,9 @@ from google.protobuf.message import Message
 from onceward._internal.ids import sha256
 from onceward._internal.limits import KIB
 from onceward_plugins.sql.backends.database import upsert
+from onceward_plugins.sql.runs.rows import in_batches
 
 CHUNK_BYTES = 32 * KIB
-_MAX_PARAMETERS = 10_000
 
 
 def cut(pieces: Iterable[Message]) -> Iterator[tuple[str, memoryview]]:
@@ -55,8 +55,6 @@ class Chunks:
         query = sa.select(digest, column.label("wanted")).filter_by(**self._owner)
         return {
             row.digest: row.wanted
-            for at in range(0, len(digests), _MAX_PARAMETERS)
-            for row in self._connection.execute(
-                query.where(digest.in_(digests[at : at + _MAX_PARAMETERS]))
-            )
+            for some in in_batches(digests)
+            for row in self._connection.execute(query.where(digest.in_(some)))
         }

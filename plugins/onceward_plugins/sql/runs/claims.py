@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from onceward.api.executor.v1.run_pb2 import RUN_STATUS_QUEUED, RUN_STATUS_RUNNING
 from onceward.stores.journal import Hold
 from onceward_plugins.sql.backends.database import Database, put
+from onceward_plugins.sql.runs.rows import in_batches
 from onceward_plugins.sql.tables.runs import executors, runs
 
 _HOLD = (
@@ -21,7 +22,6 @@ _HOLD = (
 )
 # A run that another machine has just made ready may be stamped a little in this one's future.
 _CLOCK_SKEW = 0.5
-_MAX_PARAMETERS = 10_000
 _KEYS = sa.select(runs.c.key)
 _IS_LISTED = runs.c.key.in_(sa.bindparam("keys", expanding=True))
 _IS_READY = runs.c.ready_at <= sa.bindparam("now")
@@ -76,10 +76,10 @@ class SqlClaims:
         now: float | None = None,
         tenant: str | None = None,
     ) -> list[Hold]:
-        query, listed = _oldest_ready(tenant is not None, roots is not None), list(roots or ())
+        query = _oldest_ready(tenant is not None, roots is not None)
         values = {"now": now or time.time(), "tenant": tenant}
-        for at in [0] if roots is None else range(0, len(listed), _MAX_PARAMETERS):
-            some = values | {"roots": listed[at : at + _MAX_PARAMETERS]}
+        for batch in [[]] if roots is None else in_batches(list(roots)):
+            some = values | {"roots": batch}
             if await self._database.rows(query, limit=1, **some):  # Idle, it takes no write lock.
                 return await self._take(holder, query, limit=limit, **some)
         return []

@@ -24,6 +24,7 @@ from onceward_plugins.sql.runs.mailbox import item_key, read_item
 from onceward_plugins.sql.runs.rows import (
     at_or_below,
     below,
+    in_batches,
     target_name,
     undecided,
     undecided_unindexed,
@@ -51,7 +52,6 @@ _GET = _SUMMARIES.where(runs.c.key == sa.bindparam("run"))
 _HEADS = sa.select(runs.c.key, runs.c.sequence, _STATUS).where(
     runs.c.key.in_(sa.bindparam("runs", expanding=True))
 )
-_MAX_PARAMETERS = 10_000
 _MAX_RANGES = 100
 
 
@@ -64,13 +64,13 @@ class SqlRunIndex:
         return _summary(rows[0]) if rows else None
 
     async def heads(self, keys: Collection[str]) -> dict[str, tuple[int, int]]:
-        listed = list(keys)
+        batches = in_batches(list(keys))
 
         def read(connection: sa.Connection) -> dict[str, tuple[int, int]]:
             return {
                 row.key: (row.sequence, row.status)
-                for at in range(0, len(listed), _MAX_PARAMETERS)
-                for row in connection.execute(_HEADS, {"runs": listed[at : at + _MAX_PARAMETERS]})
+                for some in batches
+                for row in connection.execute(_HEADS, {"runs": some})
             }
 
         return await self._database.read(read)
