@@ -1,9 +1,11 @@
 """The journal in SQL: appending and reading. Claims, mail and budgets have their own modules."""
 
 import asyncio
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import sqlalchemy as sa
@@ -206,10 +208,5 @@ def _explain_refusal(connection: sa.Connection, row: Append) -> Committed | Exce
 
 
 def _rows_in_page(sizes: Sequence[int]) -> int:
-    count = total = 0
-    for size in sizes:
-        total += size
-        if count and total > MAX_PAGE_BYTES:
-            break
-        count += 1
-    return count
+    """As many as fit, and the first even if it does not."""
+    return max(1, bisect_right(list(accumulate(sizes)), MAX_PAGE_BYTES)) if sizes else 0
