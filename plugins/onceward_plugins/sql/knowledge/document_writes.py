@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from onceward.stores.documents import FileChanges, Prepared, Users
+from onceward_plugins.sql.backends.database import put
 from onceward_plugins.sql.knowledge.former_audiences import (
     forget,
     remember_documents,
@@ -97,10 +98,9 @@ def _change_files(connection: sa.Connection, base: int, changes: FileChanges) ->
         forget(connection, base, changes.used_traces)
     if changes.removed_files:
         remember_files(connection, base, changes.removed_files)
+        connection.execute(files.delete().where(among(files.c.key, base, changes.removed_files)))
     if changes.removed_documents:
         remove(connection, base, changes.removed_documents)
-    if names := [*changes.removed_files, *(file.name for file in changes.files)]:
-        connection.execute(files.delete().where(among(files.c.key, base, names)))
     if changes.files:
         rows = [
             {
@@ -113,14 +113,13 @@ def _change_files(connection: sa.Connection, base: int, changes: FileChanges) ->
             }
             for name, path, users, folder in changes.files
         ]
-        connection.execute(files.insert(), rows)
+        put(connection, files, *rows)
     if changes.memberships:
-        connection.execute(members.delete().where(among(members.c.key, base, changes.memberships)))
         joined = [
             {"key": key_of(base, name), "file": key_of(base, file), "own_audience": own}
             for name, (file, own) in changes.memberships.items()
         ]
-        connection.execute(members.insert(), joined)
+        put(connection, members, *joined)
 
 
 def _replace(

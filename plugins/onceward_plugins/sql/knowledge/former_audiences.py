@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import sqlalchemy as sa
 
 from onceward.stores.documents import DocumentTraces, FileTraces
+from onceward_plugins.sql.backends.database import put
 from onceward_plugins.sql.tables.documents import (
     among,
     documents,
@@ -59,6 +60,5 @@ def forget(connection: sa.Connection, base: int, traces: Iterable[str]) -> None:
 
 def _remember(connection: sa.Connection, base: int, audiences: Mapping[str, str]) -> None:
     if audiences:
-        forget(connection, base, audiences)
         rows = [{"key": key_of(base, trace), "users": users} for trace, users in audiences.items()]
-        connection.execute(former_audiences.insert(), rows)
+        put(connection, former_audiences, *rows)
