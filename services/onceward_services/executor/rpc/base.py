@@ -13,6 +13,7 @@ from onceward.api.executor.v1.run_pb2 import (
     RUN_STATUS_SUSPENDED,
     Run,
 )
+from onceward.api.executor.v1.waiting_pb2 import WaitingItem, WaitingKind
 from onceward.journal.state import RunState
 from onceward.journal.status import has_ended
 from onceward.journal.view import add_unfinished, describe
@@ -50,14 +51,19 @@ class Methods:
         run = await self._totals(key, summary)
         if not has_ended(run):
             run.queued_behind = run.queued_behind and summary.queued_behind
-            request = ListWaitingItemsRequest(
-                run_id=run.queued_behind or run.run_id, page_size=MAX_PAGE_SIZE
-            )
-            run.waiting.extend((await self.store.runs.waiting(caller.tenant, "", request))[0])
+            run.waiting.extend(await self.open_items(caller, run.queued_behind or run.run_id))
             if run.status == RUN_STATUS_SUSPENDED and not run.waiting:
                 run.status = RUN_STATUS_RUNNING
             await self.count_unfinished(caller, [run])
         return run
+
+    async def open_items(
+        self, caller: Identity, run_id: str, kind: WaitingKind.ValueType | None = None
+    ) -> list[WaitingItem]:
+        """What a run and its descendants wait for, up to a page of the largest size."""
+        request = ListWaitingItemsRequest(run_id=run_id, kind=kind, page_size=MAX_PAGE_SIZE)
+        items, _ = await self.store.runs.waiting(caller.tenant, "", request)
+        return items
 
     async def _totals(self, key: str, summary: Run) -> Run:
         """Only a run at work needs a fold. Others wrote their totals as they were let go."""

@@ -4,7 +4,7 @@ from onceward._internal.clock import timestamp
 from onceward._internal.identity import has_role
 from onceward._internal.ids import uuid7
 from onceward._internal.json import compact_json, parse_json
-from onceward._internal.limits import MAX_KEPT_SIGNALS, MAX_PAGE_SIZE, MAX_SIGNAL_BYTES
+from onceward._internal.limits import MAX_KEPT_SIGNALS, MAX_SIGNAL_BYTES
 from onceward.api.common.v1.identity_pb2 import ROLE_APPROVER, ROLE_OPERATOR, Identity
 from onceward.api.executor.v1 import requests_pb2 as api
 from onceward.api.executor.v1.event_pb2 import Event, SignalReceived
@@ -80,10 +80,7 @@ class SignalMethods(Methods):
         if kept + unread < MAX_KEPT_SIGNALS:
             return None
         # The signal that it waits for must get in, or it would never take the others.
-        waits = api.ListWaitingItemsRequest(
-            run_id=summary.run_id, kind=WAITING_KIND_SIGNAL, page_size=MAX_PAGE_SIZE
-        )
-        items, _ = await self.store.runs.waiting(caller.tenant, "", waits)
+        items = await self.open_items(caller, summary.run_id, WAITING_KIND_SIGNAL)
         if unread < MAX_KEPT_SIGNALS and any(item.signal == name for item in items):
             return None
         message = f"Run {summary.run_id} has {MAX_KEPT_SIGNALS:,} signals yet to take."

@@ -10,7 +10,7 @@ from onceward._internal.clock import seconds_of, timestamp
 from onceward._internal.identity import check_name
 from onceward._internal.ids import sha256
 from onceward._internal.json import enum_value, parse_json
-from onceward._internal.limits import MAX_INPUT_BYTES, MAX_PAGE_SIZE
+from onceward._internal.limits import MAX_INPUT_BYTES
 from onceward._internal.messages import text_of, user_message
 from onceward.api.common.v1.identity_pb2 import ROLE_CALLER, Identity
 from onceward.api.executor.v1 import requests_pb2 as api
@@ -172,14 +172,10 @@ class StartMethods(Methods):
     async def carry_on(self, caller: Identity, key: str, run_id: str) -> None:
         self.worker.attend(key)
         await self._attend_those_ahead(root_key(key))
-        request = api.ListWaitingItemsRequest(
-            run_id=run_id, kind=WAITING_KIND_INCOMPATIBLE, page_size=MAX_PAGE_SIZE
-        )
-        for item in (await self.store.runs.waiting(caller.tenant, "", request))[0]:
+        for item in await self.open_items(caller, run_id, WAITING_KIND_INCOMPATIBLE):
             await self.runtime.notifier.post(run_key(caller.tenant, item.run_id), Event())
-        request.kind = WAITING_KIND_OUTAGE
         now = timestamp(self.runtime.clock.now())
-        for item in (await self.store.runs.waiting(caller.tenant, "", request))[0]:
+        for item in await self.open_items(caller, run_id, WAITING_KIND_OUTAGE):
             waiter = run_key(caller.tenant, item.run_id)
             decision = Decision(verdict=VERDICT_RETRY, decider=caller.user, time=now)
             await self.store.journal.decide(waiter, item.id, decision)
