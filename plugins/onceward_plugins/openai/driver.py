@@ -38,8 +38,8 @@ class OpenAiDriver(HttpDriver):
                 "output_parameter_mismatch" if option in CAP_PARAMETERS else "invalid_option",
                 f"The Responses API has no option `{option}`. Remove it, or {_USE_CHAT}.",
             )
-        parameter = self.output_parameter("max_output_tokens")
-        return ResponsesWire(setup, self.origin("responses", setup), settings, parameter)
+        self.output_parameter("max_output_tokens")
+        return ResponsesWire(setup, self.origin("responses", setup), settings)
 
     def url(self, setup: ModelSetup) -> str:
         return self.below("/chat/completions" if self._uses_chat(setup) else "/responses")

@@ -13,9 +13,7 @@ from onceward_plugins.openai.shapes import data_url, file_of, function_of, outpu
 
 
 class ResponsesWire(Wire):
-    def __init__(
-        self, setup: ModelSetup, origin: str, settings: OpenAiSettings, cap_parameter: str
-    ) -> None:
+    def __init__(self, setup: ModelSetup, origin: str, settings: OpenAiSettings) -> None:
         super().__init__(origin)
         self.user_leads = settings.needs_user_last
         self._settings = settings
@@ -27,7 +25,7 @@ class ResponsesWire(Wire):
         if setup.system_prompt:
             fields["instructions"] = setup.system_prompt
         if self._cap:
-            fields[cap_parameter] = self._cap
+            fields["max_output_tokens"] = self._cap
         if setup.tools:
             fields["tools"] = [
                 {"type": "function", **function_of(tool, strict=options.strict_tools)}
