@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable
 
-from onceward.api.provider.v1.message_pb2 import SPEAKER_USER, Media, Message, Part, ToolCall
+from onceward.api.provider.v1.message_pb2 import SPEAKER_USER, Media, Message, ToolCall
 
 
 def user_message(text: str, media: Iterable[Media] = ()) -> Message:
-    parts = [Part(text=text), *(Part(media=item) for item in media)]
-    return Message(speaker=SPEAKER_USER, parts=parts)
+    message = Message(speaker=SPEAKER_USER)
+    message.parts.add(text=text)
+    for item in media:
+        message.parts.add(media=item)
+    return message
 
 
 def text_of(message: Message) -> str:

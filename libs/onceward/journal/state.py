@@ -49,6 +49,8 @@ class RunState:
         self.calls: dict[str, Call] = {}
         """All of them, by slot, in the order in which they were proposed."""
         self.open_calls: dict[str, Call] = {}
+        self.latest_calls: list[Call] = []
+        """Those that the latest reply proposed."""
         self.waiting: dict[str, WaitingItem] = {}
         self._waiting_by_slot: dict[str, WaitingItem] = {}
         self.unannounced: dict[str, tuple[int, float]] = {}
@@ -161,17 +163,18 @@ class RunState:
     def on_model_replied(self, replied: events.ModelReplied, event: Event) -> None:
         self.requests.pop(replied.slot, None)
         self.turns, self.crashes, self.retrying = self.turns + 1, 0, None
-        for slot, request in proposed_by(replied).items():
-            self._propose(slot, request, event)
+        proposed = proposed_by(replied).items()
+        self.latest_calls = [self._propose(slot, request, event) for slot, request in proposed]
 
     def on_call_proposed(self, proposed: events.CallProposed, event: Event) -> None:
         self._propose(proposed.slot, proposed.request, event)
 
-    def _propose(self, slot: str, request: ToolCall, event: Event) -> None:
+    def _propose(self, slot: str, request: ToolCall, event: Event) -> Call:
         call = Call(run_id=self.started.run_id, slot=slot, status=call_pb2.CALL_STATUS_PROPOSED)
         call.request.CopyFrom(request)
         call.propose_time.CopyFrom(event.time)
         self.calls[slot] = self.open_calls[slot] = call
+        return call
 
     def on_call_resolved(self, resolved: events.CallResolved, _: Event) -> None:
         call = self.open_calls[resolved.slot]

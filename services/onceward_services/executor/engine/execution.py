@@ -51,7 +51,9 @@ class Execution:
         self._guarded_at = 0
         self._behind = ""
         self._handover_target: str | None = None
-        self._outage = self._out_of_time = False
+        self._outage = False
+        self._out_of_time_at = inf
+        """By its budget, as of this advance."""
         self._warned_of = ""
         self.on_progress: Callable[[], None] | None = None
         """Called once, when a run that has been in crashes gets a result or is let go."""
@@ -106,7 +108,7 @@ class Execution:
                 self._report_progress()
             news = await inbox.drain(run)
             if await self._launch() and not news:
-                await run.sleep(self._deadline())
+                await run.sleep(min(run.wake_at, self._out_of_time_at))
                 await inbox.drain(run)
 
     def interrupt(self, *, writes: bool) -> None:
@@ -173,7 +175,7 @@ class Execution:
     async def _advance(self) -> None:
         run = self.run
         run.wake_at, self._behind, self._handover_target, self._outage = inf, "", None, False
-        run.has_more_to_do = False
+        run.has_more_to_do, self._out_of_time_at = False, inf
         self._tools_seen = run.runtime.environment.tools.revision
         try:
             failure, run.failure = run.failure, None
@@ -197,13 +199,13 @@ class Execution:
 
     async def _advance_program(self, program: Program) -> None:
         run = self.run
-        if behind := await sessions.wait_for_turn(run):
+        if not self._prepared and (behind := await sessions.wait_for_turn(run)):
             self._behind = behind
             return
         if self._guarded_at != run.policy.revision:
             await self._load_guard()
         try:
-            run.defers_alarms = waiting.is_incompatible(run)
+            run.defers_alarms = bool(run.state.waiting) and waiting.is_incompatible(run)
             versions.check_policy(run)
             if not self._prepared:
                 await self._pin_missing_tools()
@@ -211,10 +213,8 @@ class Execution:
                 self._prepared = True
                 waiting.withdraw_incompatible(run)
             run.defers_alarms = False
-            if self._wall_deadline() <= run.now():
-                self._out_of_time = True
-                limit = seconds_of(program.budget.max_wall_time)
-                raise OncewardError("budget_exhausted", f"The run used up its {limit:.4g} seconds.")
+            if (budget := program.budget).HasField("max_wall_time"):
+                self._out_of_time_at = self._wall_deadline(seconds_of(budget.max_wall_time) or inf)
             await program.advance()
         except Incompatible as lack:
             self._prepared = False
@@ -288,18 +288,12 @@ class Execution:
         self._guarded_at = revision
         return changed
 
-    def _deadline(self) -> float:
-        run = self.run
-        if run.state.stopping or self._out_of_time:
-            return run.wake_at
-        return min(run.wake_at, self._wall_deadline())
-
-    def _wall_deadline(self) -> float:
-        if not (self.program and (budget := self.program.budget).HasField("max_wall_time")):
-            return inf
-        limit = seconds_of(budget.max_wall_time) or inf
+    def _wall_deadline(self, limit: float) -> float:
+        """Raises `budget_exhausted` once it has passed."""
         now = self.run.now()
-        return now + limit - self.run.state.usage.wall_time(now)
+        if (left := limit - self.run.state.usage.wall_time(now)) <= 0:
+            raise OncewardError("budget_exhausted", f"The run used up its {limit:.4g} seconds.")
+        return now + left
 
     async def _leave(self) -> bool:
         run = self.run

@@ -41,6 +41,9 @@ class Program(ABC):
     from those, because at any commit the run may go on in another process.
     """
 
+    callbacks: Sequence[Callback] = ()
+    """Known once it has been prepared."""
+
     def __init__(self, run: RunContext, spec: Runnable | None = None) -> None:
         self.run = run
         self._declared = spec
@@ -49,10 +52,6 @@ class Program(ABC):
     @property
     def folds(self) -> Sequence[object]:
         return [self]
-
-    @property
-    def callbacks(self) -> Sequence[Callback]:
-        return ()
 
     @property
     def budget(self) -> Budget:

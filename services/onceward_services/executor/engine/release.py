@@ -4,7 +4,7 @@ from math import inf
 
 from onceward._internal.clock import duration, seconds_of, timestamp
 from onceward.api.executor.v1 import event_pb2 as events
-from onceward.api.executor.v1.event_pb2 import ChildFinished, Event, RunFinished, RunParked
+from onceward.api.executor.v1.event_pb2 import ChildFinished, Event, RunParked
 from onceward.api.executor.v1.run_pb2 import (
     RUN_STATUS_FAILED,
     RUN_STATUS_QUEUED,
@@ -57,8 +57,9 @@ async def park(
 
 async def finish(run: RunContext, program: Program | None) -> None:
     state, lineage = run.state, run.started.lineage
-    outcome = Outcome()
-    outcome.CopyFrom(state.stopping.outcome if state.stopping else run.ending or outcome)
+    last = Event()
+    outcome = last.run_finished.outcome
+    outcome.CopyFrom(state.stopping.outcome if state.stopping else run.ending or Outcome())
     await budget.settle(run)
     if program:
         await program.finishing(outcome)
@@ -72,8 +73,8 @@ async def finish(run: RunContext, program: Program | None) -> None:
     is_unhandled = run.started.target.undo or not lineage.parent_run_id
     if outcome.status == RUN_STATUS_FAILED and is_unhandled:
         await failure_notices.send(run, outcome)
-    last = run.stamped(Event(run_finished=RunFinished(outcome=with_totals(state, outcome))))
-    outcome = last.run_finished.outcome
+    with_totals(state, outcome)
+    run.stamped(last)
     outcome.wall_time.CopyFrom(duration(state.usage.wall_time(seconds_of(last.time))))
 
     sessions.close(run, outcome)

@@ -94,7 +94,7 @@ class ReplayExecution(Execution):
         if not self.run.is_past_recording:
             await super()._advance_program(program)
 
-    def _wall_deadline(self) -> float:
+    def _wall_deadline(self, limit: float) -> float:
         """Recorded times include crashes and waits for people, which a time budget leaves out."""
         return inf
 

@@ -37,8 +37,3 @@ def _has_just_ended(run: RunContext, first: Action) -> bool:
     """Whether it is this run's own call, whose result the store will get with the next commit."""
     call = run.state.calls.get(first.slot)
     return bool(call and call.HasField("result") and owner_name(call) == first.owner)
-
-
-def stop_waiting(run: RunContext, call: Call) -> None:
-    if item := run.state.item_at(call.slot):
-        waiting.withdraw(run, item)

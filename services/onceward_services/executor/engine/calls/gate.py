@@ -203,7 +203,8 @@ class Gate:
         if isinstance(first := found.waits_for, Action):
             await duplicates.wait_for(self._run, call, first)
             return None
-        duplicates.stop_waiting(self._run, call)
+        if item := self._run.state.item_at(call.slot):
+            waiting.withdraw(self._run, item)
         if first:
             self._behind[call.slot] = first
         return None if first else found

@@ -18,7 +18,7 @@ from onceward.api.executor.v1.call_pb2 import (
 from onceward.api.executor.v1.run_pb2 import RUN_STATUS_COMPLETED, Outcome
 from onceward.api.provider.v1.completion_pb2 import ModelSetup
 from onceward.api.provider.v1.message_pb2 import Message
-from onceward.callbacks import Abort, Callback, Override
+from onceward.callbacks import Abort, Override
 from onceward.errors import OncewardError
 from onceward.spec.agents import AgentSpec
 from onceward_services.executor.engine import stopping
@@ -82,13 +82,10 @@ class AgentProgram(Program, ToolResolver):
             *self._extensions,
         ]
 
-    @property
-    def callbacks(self) -> Sequence[Callback]:
-        return self._callbacks.callbacks
-
     async def prepare(self) -> None:
         self._toolset.check()
         self._callbacks.prepare()
+        self.callbacks = self._callbacks.callbacks
         self._criteria = Criteria(self._agent.criteria, self.run.runtime.environment.criteria)
         if not await self._take_over_conversation():
             await self._prepare_conversation()
@@ -160,7 +157,7 @@ class AgentProgram(Program, ToolResolver):
         if replies.latest:
             if self.callbacks and self._is_overruled("after_model_call", replies.latest):
                 return None
-            goes_on = await self._run_calls() if replies.calls else await self._judge()
+            goes_on = await self._run_calls() if run.state.latest_calls else await self._judge()
             if not goes_on:
                 return None
         return await self._call_model()
@@ -174,14 +171,14 @@ class AgentProgram(Program, ToolResolver):
         if state.open_calls or run.ending:
             return False
         self._show_results()
-        for call in self._replies.calls:
+        for call in state.latest_calls:
             if call.status == CALL_STATUS_REJECTED and call.result.error_kind == BUDGET_EXHAUSTED:
                 raise OncewardError(BUDGET_EXHAUSTED, call.result.text)
         return True
 
     def _show_results(self) -> None:
         state = self.run.state
-        for call in self._replies.calls if self.callbacks else ():
+        for call in state.latest_calls if self.callbacks else ():
             if call.slot not in state.open_calls:
                 _raise_abort(self._callbacks.consult("on_tool_result", call.slot, call))
 
@@ -192,7 +189,7 @@ class AgentProgram(Program, ToolResolver):
         return not (self.run.ending or self.run.state.waiting)
 
     async def _call_model(self) -> None:
-        model, history = self._model, self._history
+        model, history, limits = self._model, self._history, self.budget
         if self._replies.iteration >= (cap := self._agent.iteration_cap):
             raise OncewardError(
                 "max_iterations_exceeded",
@@ -201,14 +198,14 @@ class AgentProgram(Program, ToolResolver):
         if not model.retries.is_due():
             return
         history.seal()
-        if not _same(self._set_up_for, history.messages, self.budget):
+        if not _same(self._set_up_for, history.messages, limits):
             await self._set_up()
-        if await model.compact_if_full(self.budget, self._extensions):
+        if await model.compact_if_full(limits, self._extensions):
             return
         for extension in self._extensions:
             await extension.before_model()
         if not (self.callbacks and self._is_overruled("before_model_call", history.messages)):
-            await model.ask(self.budget)
+            await model.ask(limits)
 
     def find(self, call: Call) -> ToolBinding:
         if call.fingerprint or not self._toolset.has(call.request.name):
@@ -273,10 +270,10 @@ class AgentProgram(Program, ToolResolver):
                 await super().fail(error)
 
     async def finishing(self, outcome: Outcome) -> None:
+        replies, calls = self._replies, self.run.state.latest_calls
         if outcome.status != RUN_STATUS_COMPLETED and outcome.error.kind != ABORTED:
-            replies = self._replies
-            outcome.output = replies.partial_text if replies.calls else replies.response
-        for call in self._replies.calls if self._agent.callbacks else ():
+            outcome.output = replies.partial_text if calls else replies.response
+        for call in calls if self._agent.callbacks else ():
             by_the_tool = call.status in (CALL_STATUS_SUCCEEDED, CALL_STATUS_FAILED)
             if by_the_tool and self._callbacks.has_yet_to_see(call.slot):
                 self._history.withhold(call.slot)

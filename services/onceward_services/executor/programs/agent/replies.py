@@ -2,13 +2,11 @@
 
 from onceward._internal.messages import text_of
 from onceward.api.executor.v1 import event_pb2 as events
-from onceward.api.executor.v1.call_pb2 import Call
 from onceward.api.executor.v1.event_pb2 import Event
 from onceward.api.executor.v1.waiting_pb2 import WAITING_KIND_INPUT, WaitingItem
 from onceward.api.provider.v1 import completion_pb2
 from onceward.api.provider.v1.completion_pb2 import Completion
 from onceward.errors import OncewardError
-from onceward.journal.slots import proposed_by
 from onceward.spec.agents import DEFAULT_RETRIES, AgentSpec
 from onceward_services.executor.engine import waiting
 from onceward_services.executor.engine.context import RunContext
@@ -28,8 +26,6 @@ class Replies:
         self.latest: Completion | None = None
         """The last reply, until something has been done about it."""
         self.partial_text = ""
-        self.calls: list[Call] = []
-        """Those that the last reply asked for."""
 
     @property
     def response(self) -> str:
@@ -46,7 +42,6 @@ class Replies:
 
     def on_model_replied(self, replied: events.ModelReplied, _: Event) -> None:
         self.latest = replied.completion
-        self.calls = [self._run.state.calls[slot] for slot in proposed_by(replied)]
 
     def on_model_requested(self, requested: events.ModelRequested, _: Event) -> None:
         if self.latest:
