@@ -51,6 +51,8 @@ class Wire(ABC):
     """Whether every reply must follow something from the user's side."""
     aliases: Mapping[str, Aliases] = {}
     """By tool, for those whose arguments the model knows under other names."""
+    opening: bytes
+    """The request up to its messages. A subclass sets it with `opening()`, or overrides `body`."""
 
     def __init__(self, origin: str) -> None:
         self.origin = origin
@@ -71,11 +73,11 @@ class Wire(ABC):
     def results(self, results: Sequence[tuple[Call, ToolResult]]) -> None: ...
 
     @abstractmethod
+    def reader(self) -> Reader: ...
+
     def body(self) -> bytes:
         """The request, with the messages so far."""
-
-    @abstractmethod
-    def reader(self) -> Reader: ...
+        return b"".join((self.opening, self.messages, b"]}"))
 
     def request(self, history: Sequence[Message]) -> bytes:
         for position in range(self._written, len(history)):

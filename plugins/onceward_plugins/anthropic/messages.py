@@ -37,7 +37,7 @@ class MessagesWire(GroupedWire):
         super().__init__(origin)
         options = read_options(MessagesOptions, setup.options)
         self._fields = fields = _request_fields(setup, options)
-        self._opening = opening(fields, "messages")
+        self.opening = opening(fields, "messages")
         self._prefix = hashlib.sha256(dumps([setup.system_prompt, fields.get("tools")]))
         self._digested = 0
         self._must_think_first = bool(options.thinking and options.thinking.budget_tokens)
@@ -46,7 +46,7 @@ class MessagesWire(GroupedWire):
 
     def body(self) -> bytes:
         unthinking = self._must_think_first and self._turn_began_thinking is False
-        start = self._opening_without_thinking if unthinking else self._opening
+        start = self._opening_without_thinking if unthinking else self.opening
         return b"".join((start, self.messages, b"]}"))
 
     def reader(self) -> MessagesReader:

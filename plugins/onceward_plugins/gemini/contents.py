@@ -45,12 +45,9 @@ class ContentsWire(GroupedWire):
             fields["tools"] = [{"functionDeclarations": declarations}]
         else:
             fields.pop("toolConfig", None)
-        self._opening = opening(fields, "contents")
+        self.opening = opening(fields, "contents")
         self._own_ids: set[str] = set()
         """Of the last calls. Only an id that the endpoint made is sent, as some refuse any."""
-
-    def body(self) -> bytes:
-        return b"".join((self._opening, self.messages, b"]}"))
 
     def reader(self) -> ContentsReader:
         return ContentsReader(self.origin)

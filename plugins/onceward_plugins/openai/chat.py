@@ -40,12 +40,9 @@ class ChatWire(Wire):
             fields.pop("parallel_tool_calls", None)
         if setup.output_schema:
             fields["response_format"] = {"type": "json_schema", "json_schema": output_format(setup)}
-        self._opening = opening(fields, "messages")
+        self.opening = opening(fields, "messages")
         if setup.system_prompt:
             self.append({"role": "system", "content": setup.system_prompt})
-
-    def body(self) -> bytes:
-        return b"".join((self._opening, self.messages, b"]}"))
 
     def reader(self) -> ChatReader:
         return ChatReader(self.origin, self._cap, with_cost=self._settings.reports_cost)

@@ -35,10 +35,7 @@ class ResponsesWire(Wire):
             wanted = {"type": "json_schema", **output_format(setup)}
             fields["text"] = {**fields.get("text", {}), "format": wanted}
         self._stored = fields["store"]
-        self._opening = opening(fields, "input")
-
-    def body(self) -> bytes:
-        return b"".join((self._opening, self.messages, b"]}"))
+        self.opening = opening(fields, "input")
 
     def reader(self) -> ResponsesReader:
         return ResponsesReader(self.origin, self._cap, with_cost=self._settings.reports_cost)
