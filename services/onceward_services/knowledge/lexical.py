@@ -30,13 +30,10 @@ class TextIndex:
         self._postings = Postings()
         self._postings.add([bag_of(title, text) for title, text in texts])
 
-    def search(
-        self, query: str, limit: int, visible: Sequence[bool] | None = None
-    ) -> list[tuple[int, float]]:
+    def search(self, query: str, limit: int) -> list[tuple[int, float]]:
         """The positions and scores of the best texts that share a word with the query."""
         everything = np.ones(len(self._postings.lengths), bool)
-        mask = everything if visible is None else np.asarray(visible, bool)
-        scores = relevance(query, [(self._postings, mask)])
+        scores = relevance(query, [(self._postings, everything)])
         return [(row, float(scores[row])) for row in best_rows(scores, limit)]
 
 

@@ -151,7 +151,6 @@ async def test_an_index_that_followed_many_edits_agrees_with_a_new_one(url):
 def test_the_lexical_index_by_itself():
     index = TextIndex([("refund", "Pays money back"), ("", "Lists refunds"), ("ship", "")])
     assert [position for position, _ in index.search("refunding", 5)] == [0, 1]
-    assert [position for position, _ in index.search("refund", 5, [False, True, True])] == [1]
     assert index.search("?!", 5) == TextIndex([]).search("refund", 5) == []
 
 
