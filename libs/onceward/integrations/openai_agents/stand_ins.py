@@ -51,11 +51,7 @@ def give_stand_ins(agent: Agent[Any]) -> None:
     def gated(tool: Tool, scope: Scope) -> Tool:
         if not isinstance(tool, FunctionTool):
             return tool
-        if (
-            gate.is_gated(tool)
-            or gate.agent_behind(tool)
-            or tool.qualified_name in scope.options.delegates
-        ):
+        if not gate.needs_gating(tool, scope.options.delegates):
             return tool
         if id(tool) not in twins:
             twins[id(tool)] = tool, gate.gated(tool)

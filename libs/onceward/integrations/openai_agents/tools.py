@@ -56,8 +56,10 @@ def gated(tool: FunctionTool, invoke: Invoke | None = None) -> FunctionTool:
     return twin
 
 
-def is_gated(tool: FunctionTool) -> bool:
-    return isinstance(tool.on_invoke_tool, _Gated)
+def needs_gating(tool: FunctionTool, delegates: Collection[str]) -> bool:
+    """False if it passes the gate already, or only runs agents, whose own calls do."""
+    is_gated = isinstance(tool.on_invoke_tool, _Gated)
+    return not (is_gated or agent_behind(tool) or tool.qualified_name in delegates)
 
 
 def check_gated(tools: Collection[agents.Tool]) -> None:
@@ -68,9 +70,7 @@ def check_gated(tools: Collection[agents.Tool]) -> None:
     for tool in tools:
         if not isinstance(tool, FunctionTool):
             check_kind(tool)
-        elif not (
-            is_gated(tool) or agent_behind(tool) or tool.qualified_name in scope.options.delegates
-        ):
+        elif needs_gating(tool, scope.options.delegates):
             raise refusal(f"The tool '{tool.name}' was added late, and would not pass the gate.")
 
 
