@@ -12,7 +12,7 @@ from lxml import etree
 from onceward.api.knowledge.v1.document_pb2 import Document, Rejection
 from onceward_plugins.loaders.equations import MATH, linear
 from onceward_plugins.loaders.html import from_html
-from onceward_plugins.loaders.numbering import WORD, write_numbers
+from onceward_plugins.loaders.numbering import WORD, value_at, write_numbers
 from onceward_plugins.loaders.office import parse_part, read_archive, unread_parts
 
 _NAMES = {"w": WORD, "m": MATH}
@@ -114,14 +114,14 @@ def _write_symbols(root: Any) -> None:
 def _shifting_styles(styles: Any) -> dict[str, str]:
     """The vertical alignment of each character style that has one."""
     found = styles.iterfind("w:style/w:rPr/w:vertAlign", _NAMES)
-    return {each.getparent().getparent().get(f"{_W}styleId"): _value(each) for each in found}
+    return {each.getparent().getparent().get(f"{_W}styleId"): value_at(each) for each in found}
 
 
 def _shift_runs(root: Any, styles: Mapping[str, str]) -> None:
     """A run may be raised by its style, or by a distance, instead of being a superscript."""
     for properties in root.iterfind(".//w:r/w:rPr", _NAMES):
-        shift = styles.get(_value(properties.find(f"{_W}rStyle")))
-        if (distance := _value(properties.find(f"{_W}position"))).isdigit() and int(distance) >= 6:
+        shift = styles.get(value_at(properties, "w:rStyle"))
+        if (distance := value_at(properties, "w:position")).isdigit() and int(distance) >= 6:
             shift = "superscript"  # The distance is in half points.
         if shift and properties.find(f"{_W}vertAlign") is None:
             etree.SubElement(properties, f"{_W}vertAlign").set(f"{_W}val", shift)
@@ -130,7 +130,7 @@ def _shift_runs(root: Any, styles: Mapping[str, str]) -> None:
 def _indent_rows(root: Any) -> None:
     """A row may begin some columns in, with no cells for those."""
     for skipped in root.findall(".//w:trPr/w:gridBefore", _NAMES):
-        for _ in range(min(int(_value(skipped)), _MAX_COLUMNS)):
+        for _ in range(min(int(value_at(skipped)), _MAX_COLUMNS)):
             skipped.getparent().addnext(etree.Element(f"{_W}tc"))
 
 
@@ -145,10 +145,6 @@ def _write_choices(root: Any) -> None:
     """A form's drop-down list holds the number of its choice, and has no text."""
     for choices in root.iterfind(".//w:r/w:fldChar/w:ffData/w:ddList", _NAMES):
         entries = {str(at): each for at, each in enumerate(choices.iterfind(f"{_W}listEntry"))}
-        chosen = entries.get(_value(choices.find(f"{_W}result")) or "0")
+        chosen = entries.get(value_at(choices, "w:result") or "0")
         next(choices.iterancestors(f"{_W}r")).addprevious(run := etree.Element(f"{_W}r"))
-        etree.SubElement(run, f"{_W}t").text = _value(chosen)
-
-
-def _value(element: Any) -> str:
-    return "" if element is None else str(element.get(f"{_W}val", ""))
+        etree.SubElement(run, f"{_W}t").text = value_at(chosen)

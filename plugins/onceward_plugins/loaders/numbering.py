@@ -24,34 +24,34 @@ def write_numbers(root: Any, numbering: Any, styles: Any) -> None:
     begun: set[tuple[str, int]] = set()
     for paragraph in root.xpath("//w:p[w:pPr][not(w:pPr/w:rPr/w:del)]", namespaces=_NAMES):
         list_id, depth = _list_of(paragraph, by_id)
-        rule_id = _value(own := lists.get(list_id), "w:abstractNumId")
+        rule_id = value_at(own := lists.get(list_id), "w:abstractNumId")
         level = _level(own, rules.get(rule_id), depth)
-        if level is None or depth >= _LEVELS or _value(level, "w:numFmt") in ("bullet", "none"):
+        if level is None or depth >= _LEVELS or value_at(level, "w:numFmt") in ("bullet", "none"):
             continue
         # Lists of one rule share a count, unless one says where it starts.
         count = counts[rule_id] = {at: n for at, n in counts[rule_id].items() if at <= depth}
-        restart = _value(own, f"w:lvlOverride[@w:ilvl='{depth}']/w:startOverride")
+        restart = value_at(own, f"w:lvlOverride[@w:ilvl='{depth}']/w:startOverride")
         if restart and (list_id, depth) not in begun:
             count[depth] = int(restart)
         else:
             count[depth] = count[depth] + 1 if depth in count else _start(level)
         begun.add((list_id, depth))
-        label = _value(level, "w:lvlText")[:100]
+        label = value_at(level, "w:lvlText")[:100]
         for at in {int(digit) - 1 for digit in re.findall(r"%([1-9])", label)}:
             shown = _level(own, rules[rule_id], at)
-            style = "" if level.find(f"{_W}isLgl") is not None else _value(shown, "w:numFmt")
+            style = "" if level.find(f"{_W}isLgl") is not None else value_at(shown, "w:numFmt")
             label = label.replace(f"%{at + 1}", written_number(count.get(at, _start(shown)), style))
         _replace_numbering(paragraph, label)
 
 
 def _list_of(paragraph: Any, styles: dict[str, Any]) -> tuple[str, int]:
     """Its list and its depth there, which it may have from its style."""
-    sources, style = [paragraph], styles.get(_value(paragraph, "w:pPr/w:pStyle"))
+    sources, style = [paragraph], styles.get(value_at(paragraph, "w:pPr/w:pStyle"))
     while style is not None and len(sources) < _MAX_BASE_STYLES:
         sources.append(style)
-        style = styles.get(_value(style, "w:basedOn"))
+        style = styles.get(value_at(style, "w:basedOn"))
     list_id, depth = (
-        next(filter(None, (_value(each, f"w:pPr/w:numPr/w:{name}") for each in sources)), "0")
+        next(filter(None, (value_at(each, f"w:pPr/w:numPr/w:{name}") for each in sources)), "0")
         for name in ("numId", "ilvl")
     )
     return list_id, int(depth)
@@ -65,7 +65,7 @@ def _level(own: Any, rule: Any, depth: int) -> Any:
 
 
 def _start(level: Any) -> int:
-    return int(_value(level, "w:start") or 1)
+    return int(value_at(level, "w:start") or 1)
 
 
 def written_number(number: int, style: str) -> str:
@@ -92,6 +92,6 @@ def _replace_numbering(paragraph: Any, label: str) -> None:
     etree.SubElement(run, f"{_W}t").text = f"{label} "
 
 
-def _value(element: Any, path: str) -> str:
+def value_at(element: Any, path: str = ".") -> str:
     found = None if element is None else element.find(path, _NAMES)
     return "" if found is None else str(found.get(f"{_W}val", ""))

@@ -148,7 +148,7 @@ def place_cells(rows: Sequence[Sequence[Span]], columns: Sequence[Column]) -> li
     for at, cells in enumerate(grid):
         if 0 < at < len(grid) - 1 and _is_between(rows[at - 1 : at + 2], grid[at - 1 : at + 2]):
             merged[-1], grid[at + 1] = _filled(merged[-1], cells), _filled(grid[at + 1], cells)
-        elif at == 1 and _fits_into(cells, merged[0]) and not any(map(_has_digit, cells)):
+        elif at == 1 and _fits_into(cells, merged[0]) and not any(map(has_digit, cells)):
             merged[0] = _filled(merged[0], cells)  # The header's second line.
         else:
             merged.append(cells)
@@ -168,7 +168,7 @@ def _filled(cells: Sequence[Cell], other: Sequence[Cell]) -> list[Cell]:
     return [one if one.text else two for one, two in zip(cells, other, strict=True)]
 
 
-def _has_digit(cell: Cell) -> bool:
+def has_digit(cell: Cell) -> bool:
     return any(map(str.isdigit, cell.text))
 
 

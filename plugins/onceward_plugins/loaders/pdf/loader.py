@@ -13,6 +13,7 @@ import pypdfium2.raw as pdfium
 from onceward.api.knowledge.v1.document_pb2 import Document, Rejection
 from onceward.documents import report_progress
 from onceward_plugins.loaders.pdf.aligned import aligned_tables
+from onceward_plugins.loaders.pdf.columns import has_digit
 from onceward_plugins.loaders.pdf.direction import RIGHT_TO_LEFT
 from onceward_plugins.loaders.pdf.forms import has_comments, with_fields
 from onceward_plugins.loaders.pdf.geometry import LINE_END_HYPHEN, Grid, Span, Table
@@ -112,7 +113,7 @@ def _with_header_carried(blocks: list[Block], previous: Sequence[Block]) -> list
     """Gives a table that runs on from the previous page the header that it had there."""
     lines = [*reversed(previous[-_MARGIN_LINES:])], blocks[:_MARGIN_LINES]
     earlier, table = (next((b for b in each if isinstance(b, Table)), None) for each in lines)
-    if not (earlier and table) or not any(_is_figure(cell.text) for cell in table.rows[0]):
+    if not (earlier and table) or not any(map(has_digit, table.rows[0])):
         return blocks
     places = [
         [at for at, above in enumerate(earlier.columns) if _overlap(above, column)]
@@ -129,10 +130,6 @@ def _with_header_carried(blocks: list[Block], previous: Sequence[Block]) -> list
 
 def _overlap(one: tuple[float, float], other: tuple[float, float]) -> bool:
     return min(one[1], other[1]) - max(one[0], other[0]) > 3
-
-
-def _is_figure(text: str) -> bool:
-    return any(map(str.isdigit, text))
 
 
 def _text(blocks: Sequence[Block]) -> str:
