@@ -28,7 +28,7 @@ class SharedBudgets:
         if enforce and (reason := self._refusal(hold.key, budgets, spend)):
             return reason
         for key in budgets:
-            self._drawn[key][hold.key] = total_spend(spend, Spend())
+            self._drawn[key][hold.key] = total_spend(spend)
         return None
 
     def _refusal(self, run: str, budgets: Mapping[str, Budget], spend: Spend) -> str | None:
@@ -40,10 +40,8 @@ class SharedBudgets:
             if _ran_out(recorded):
                 return "parallel runs took the rest, as they did in the recording"
         for key, budget in budgets.items():
-            total = spend
-            for other, drawn in self._drawn[key].items():
-                total = total if other == run else total_spend(total, drawn)
-            if reason := excess(budget, total):
+            others = (drawn for other, drawn in self._drawn[key].items() if other != run)
+            if reason := excess(budget, total_spend(spend, *others)):
                 return f"in run {run_id_of(key)}, {reason}"
         return None
 
