@@ -1,8 +1,7 @@
 // Feedback, and every change to a correction or a lesson.
 
-import { h } from "../lib/dom.js";
 import { when, words } from "../lib/format.js";
-import { href } from "../lib/router.js";
+import { runLink } from "../lib/router.js";
 import { badge, empty, mono, muted, paged, table } from "../lib/ui.js";
 
 // Adding a correction has the result `corrected` too, but it is no verdict on a run.
@@ -18,7 +17,7 @@ const COLUMNS = [
   ["What", what],
   ["About", about, "wide.wrap"],
   ["By", ({ user, check }) => muted(check || user), "extra.short"],
-  ["Run", ({ run_id }) => run_id && h("a", { href: href(["runs", run_id]) }, "Open"), "extra"],
+  ["Run", ({ run_id }) => run_id && runLink(run_id, "Open"), "extra"],
   ["When", ({ time }) => when(time), "number"],
 ];
 

@@ -4,7 +4,7 @@ import { rpc } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, words } from "../lib/format.js";
 import { ask, field, input, select, textarea } from "../lib/forms.js";
-import { href } from "../lib/router.js";
+import { runLink } from "../lib/router.js";
 import { badge, button, code, disclosure, empty, muted, notice, paged } from "../lib/ui.js";
 import { UNTRUSTED, origin, rulings } from "./rulings.js";
 
@@ -39,7 +39,7 @@ export async function lessons(page) {
         ),
       runs_to_review.length > 0 &&
         disclosure(`${count(runs_to_review.length, "run")} to review`, () =>
-          runs_to_review.map((id) => h("div", h("a", { href: href(["runs", id]) }, id))),
+          runs_to_review.map((id) => h("div", runLink(id))),
         ),
       h(
         "footer",

@@ -4,7 +4,7 @@ import { rpc } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { when } from "../lib/format.js";
 import { ask, field, input } from "../lib/forms.js";
-import { href } from "../lib/router.js";
+import { runLink } from "../lib/router.js";
 import { button, muted } from "../lib/ui.js";
 
 export const UNTRUSTED =
@@ -18,7 +18,7 @@ export function origin({ scope, provenance, create_time }) {
       .join(" · "),
     ` · by ${author} `,
     when(create_time),
-    run_id && [" · ", h("a", { href: href(["runs", run_id]) }, "run")],
+    run_id && [" · ", runLink(run_id, "run")],
   );
 }
 
