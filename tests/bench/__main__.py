@@ -38,7 +38,7 @@ def prepare(subjects):
     """Installs the peers. For Restate, it then starts this program again with loopback only."""
     if os.environ.get("BENCH_PREPARED"):
         return
-    if any(subject.module != "onceward" for subject in subjects):
+    if any(not subject.is_ours for subject in subjects):
         install_peers()
     if any(subject.server == "restate" for subject in subjects):
         restate_server.install()
@@ -58,7 +58,7 @@ def why_left_out(subject):
 
 
 def measure(stage, subject, cases, scale):
-    ours, steps = subject.module == "onceward", int(STEPS * scale)
+    ours, steps = subject.is_ours, int(STEPS * scale)
     module = f"tests.bench.subjects.with_{subject.module}"
     program = [sys.executable if ours else PEERS_PYTHON, "-m", module]
     with stage.shell(subject.database, subject.commit_delay_ms) as shell:

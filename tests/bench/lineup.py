@@ -12,6 +12,10 @@ class Subject:
     commit_delay_ms: int = 0
     environment: dict = field(default_factory=dict)
 
+    @property
+    def is_ours(self):
+        return self.module.startswith("onceward")
+
 
 TURNS = ("one", "fifty")
 LONG = (*TURNS, "turn200")
@@ -28,6 +32,7 @@ PYDANTIC_AGENT = {"BENCH_SPEC": "pydantic_agent.yaml"}
 MAIN = {
     "onceward-sqlite": Subject("onceward", "sqlite", (*OURS, "cold")),
     "onceward-split": Subject("onceward", "postgres", OURS, "split"),
+    "driver-only": Subject("onceward_driver", None, ("fifty", "short_fifty")),
     "restate-lean": Subject("restate", None, RESTATE, "restate"),
     "restate-prebuilt": Subject("restate", None, (*AGENT, "session"), "restate", 0, PREBUILT),
     "langgraph-sqlite-delta": Subject(
@@ -35,9 +40,10 @@ MAIN = {
     ),
     "langgraph-postgres-delta": Subject("langgraph", "postgres", TURNS, environment=DELTA),
     "dbos-lean": Subject("dbos_lean", "postgres", EVERY_SHAPE),
-    # One Pydantic AI agent: on DBOS, alone, and on Onceward.
+    # One Pydantic AI agent: on DBOS, alone, on an engine that stores nothing, and on Onceward.
     "dbos-postgres": Subject("dbos", "postgres", LONG),
     "pydantic-ai": Subject("pydantic_ai", None, LONG),
+    "pydantic-ai-null-engine": Subject("null_engine", None, ("fifty",)),
     "pydantic-ai-onceward-postgres": Subject("onceward", "postgres", LONG, None, 0, PYDANTIC_AGENT),
 }
 # Other stores and frameworks, long runs and a slow disk.
