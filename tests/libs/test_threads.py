@@ -45,16 +45,12 @@ async def test_no_function_is_lost_to_a_thread_that_is_just_ending(monkeypatch):
     assert [await on_idle_thread(lambda n=n: n) for n in range(300)] == list(range(300))
 
 
-async def test_the_loop_waits_for_a_quick_function_and_not_for_each_of_many_slow_ones(monkeypatch):
+async def test_the_loop_waits_for_a_function_unless_the_last_one_slept(monkeypatch):
     monkeypatch.setattr(threads, "_waits_again_at", 0)
     monkeypatch.setattr(threads, "_BRIEF_SECONDS", 60)
-    assert on_idle_thread(lambda: 7).result() == 7
-
+    monkeypatch.setattr(threads, "_PAUSE_PER_LOST_SECOND", 1e6)
     release = threading.Event()
-    monkeypatch.setattr(threads, "_BRIEF_SECONDS", 0)
-    monkeypatch.setattr(threads, "_NO_WAITING_SECONDS", 60)
-    first = on_idle_thread(release.wait)
-    monkeypatch.setattr(threads, "_BRIEF_SECONDS", 60)
+    assert on_idle_thread(partial(release.wait, 0.2)).result() is False
     second = on_idle_thread(partial(release.wait, 30))
     release.set()
-    assert await asyncio.gather(first, second) == [True, True]
+    assert await second is True

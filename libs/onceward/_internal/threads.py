@@ -20,7 +20,8 @@ _Job = Callable[[], bool]
 _IDLE_SECONDS = 1
 _BRIEF_SECONDS = 0.005
 """Python lets any thread keep the GIL for as long."""
-_NO_WAITING_SECONDS = 20 * _BRIEF_SECONDS
+_HANDOVER_SECONDS = 0.0003
+_PAUSE_PER_LOST_SECOND = 20
 _idle: list[SimpleQueue[_Job]] = []
 _waits_again_at = 0.0
 if hasattr(os, "register_at_fork"):
@@ -58,15 +59,19 @@ def on_idle_thread(function: Callable[[], T]) -> asyncio.Future[T]:
 
 
 def _succeeds_soon(future: Future[Any]) -> bool:
-    """After a wait in vain there is none for a while, so slow code costs the loop little."""
+    """Waiting for code that is slow or sleeps is time lost, so a pause in all waiting follows."""
     global _waits_again_at
-    if time.monotonic() < _waits_again_at:
+    if (began := time.monotonic()) < _waits_again_at:
         return False
+    cpu_before = time.process_time()
     try:
-        return future.exception(_BRIEF_SECONDS) is None
+        succeeded = future.exception(_BRIEF_SECONDS) is None
+        worked = time.process_time() - cpu_before
     except TimeoutError:
-        _waits_again_at = time.monotonic() + _NO_WAITING_SECONDS
-        return False
+        succeeded, worked = False, 0
+    if (lost := min(time.monotonic() - began, _BRIEF_SECONDS) - worked) > _HANDOVER_SECONDS:
+        _waits_again_at = time.monotonic() + _PAUSE_PER_LOST_SECOND * lost
+    return succeeded
 
 
 def _serve(jobs: SimpleQueue[_Job]) -> None:

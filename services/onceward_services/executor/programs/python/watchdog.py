@@ -4,6 +4,7 @@ import asyncio
 import ctypes
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,7 +12,7 @@ from traceback import StackSummary
 
 from onceward._internal.threads import on_idle_thread
 
-_TICK = 0.1
+_TICK, _LONGEST_TICK = 0.1, 1
 _TRIES_TO_STOP = 100
 
 _in_background: set[asyncio.Task[None]] = set()
@@ -39,13 +40,16 @@ class Watched:
         if (done := on_idle_thread(self._call)).done():
             return done.result()
         loop = asyncio.get_running_loop()
-        seen, stalled = progress(), 0.0
+        seen, stalled, cpu = progress(), 0.0, time.process_time()
         timer: asyncio.TimerHandle
 
-        # Ticks are counted rather than time measured, so that a paused process stalls nothing.
+        # Not by the clock, so that a paused process stalls nothing. Code that spins delays the
+        # ticks themselves, so a late one counts for the CPU time that went by.
         def tick() -> None:
-            nonlocal seen, stalled, timer
-            seen, stalled = (seen, stalled + _TICK) if progress() == seen else (progress(), 0)
+            nonlocal seen, stalled, timer, cpu
+            before, cpu = cpu, time.process_time()
+            passed = min(max(_TICK, cpu - before), _LONGEST_TICK)
+            seen, stalled = (seen, stalled + passed) if progress() == seen else (progress(), 0)
             if stalled < seconds:
                 timer = loop.call_later(_TICK, tick)
             else:
