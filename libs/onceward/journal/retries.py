@@ -79,6 +79,7 @@ def _without_failure(journal: Sequence[Event], retried: events.RunRetried) -> It
     children = set(retried.child_slots)
     last_step = _last_step(journal)
     proposed = {event.call_proposed.slot for event in journal}
+    blamed = journal[-1].run_finished.outcome.error.details.get("slot")
     is_stopping = is_redone = False
     for at, event in enumerate(journal):
         kind, changed = event.WhichOneof("kind"), [event]
@@ -90,7 +91,7 @@ def _without_failure(journal: Sequence[Event], retried: events.RunRetried) -> It
             changed, is_stopping = [], True
         elif kind == "model_failed" and not event.model_failed.HasField("retry_time"):
             changed = [_as_interrupted(event)]
-        elif is_cut_off(event.model_replied):
+        elif _failed_as_cut_off(event.model_replied, blamed):
             changed = [_taken_back(event)]
         # Otherwise a model asked for the call, and deals with its result.
         elif kind == "call_finished" and (is_stopping or event.call_finished.slot in proposed):
@@ -121,8 +122,14 @@ def _as_interrupted(event: Event) -> Event:
 
 
 def is_cut_off(replied: events.ModelReplied) -> bool:
-    """For a framework's request, which a retry then makes again."""
+    """For a framework's request."""
     return bool(replied.slot) and replied.completion.stop_reason == STOP_REASON_MAX_TOKENS
+
+
+def _failed_as_cut_off(replied: events.ModelReplied, blamed: str | None) -> bool:
+    """A reply that the framework was given may have been capped on purpose, and then stands."""
+    was_given = replied.completion.message.provider_state.content
+    return is_cut_off(replied) and (not was_given or replied.slot == blamed)
 
 
 def is_taken_back(replied: events.ModelReplied) -> bool:

@@ -66,11 +66,11 @@ class RecordedModel(Model):
         asked = dict(zip(_PARAMETERS, args, strict=False)) | kwargs
         check_gated(asked["tools"])
         settings: ModelSettings = asked["model_settings"]
-        is_shown = self._agent_id in scope.shown
 
         async def send() -> Completion:
             try:
-                if is_shown and scope.options.stream:
+                # Also if nobody may watch, since only a stream says why it ended.
+                if self._agent_id in scope.speakers and scope.options.stream:
                     with chat_streams.checked() as seen:
                         return await self._streamed(asked, seen)
                 response = await self._own.get_response(**asked)
@@ -88,7 +88,7 @@ class RecordedModel(Model):
             vendor="",
             model=str(getattr(self._own, "model", type(self._own).__name__)),
             max_output_tokens=settings.max_tokens,
-            is_shown=is_shown,
+            is_shown=scope.speakers.get(self._agent_id, False),
         )
         return Response.model_construct(**native)
 

@@ -69,7 +69,7 @@ class OpenAIAgentsAdapter(Adapter):
         self._agent: Agent[Any] = agent
         self._in_module = [each for each in options.namespace.values() if isinstance(each, Agent)]
         self._agents: dict[int, Agent[Any]] = {}
-        self._shown: set[int] = set()
+        self._speakers: dict[int, bool] = {}
         self._tools: list[FunctionTool] = []
         stand_ins.install()
         self._add(agent, speaks=True)
@@ -93,8 +93,8 @@ class OpenAIAgentsAdapter(Adapter):
         if id(agent) in self._agents:
             return
         self._agents[id(agent)] = agent
-        if speaks and not agent.output_guardrails:  # Text must not get ahead of its guardrail.
-            self._shown.add(id(agent))
+        if speaks:  # Text must not get ahead of its guardrail.
+            self._speakers[id(agent)] = not agent.output_guardrails
         if agent.mcp_servers:
             self.has_unlisted_tools = True
             filters = (getattr(server, "tool_filter", None) for server in agent.mcp_servers)
@@ -162,7 +162,7 @@ class OpenAIAgentsAdapter(Adapter):
         config = options.pop("run_config", None) or RunConfig(tracing_disabled=True)
         if config.model or options.get("session"):
             raise refusal("Set the model on the agent, and give earlier turns as input items.")
-        scope = Scope(ctx, self.options, self._shown, self.check_listing, self._read_if_new)
+        scope = Scope(ctx, self.options, self._speakers, self.check_listing, self._read_if_new)
         with setting(SCOPE, scope):
             return await Runner.run(self._agent, input, run_config=config, **options)
 

@@ -1,6 +1,6 @@
 """What the parts of the adapter share during one run."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,8 +16,8 @@ from onceward.workflows.context import WorkflowContext
 class Scope:
     ctx: WorkflowContext
     options: Options
-    shown: Collection[int]
-    """The `id()` of each agent whose text goes straight to the user."""
+    speakers: Mapping[int, bool]
+    """By `id()`, the agents that may give the answer, and whether watchers see their text."""
     check_listing: Callable[[Collection[str]], None]
     read_agent: Callable[[Agent[Any]], None]
     """Checks one, unless it was there when the spec loaded."""

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Sequence
 
 from onceward._internal.ids import uuid7
+from onceward._internal.json import compact_json
 from onceward._internal.messages import clip, text_of, user_message
 from onceward.api.executor.v1.call_pb2 import Call
 from onceward.api.executor.v1.event_pb2 import Event, ModelReplied
@@ -38,15 +39,22 @@ class FrameworkProgram(PythonProgram):
         self._remembers = bool(run.started.session_id) and not assists
         self._earlier: list[Exchange] | None = None
         self._native = b""
-        self._cut_text = ""
+        self._cut_replies: dict[str, Message] = {}
 
     @property
     def folds(self) -> Sequence[object]:
         return [*super().folds, self]
 
     def on_model_replied(self, replied: ModelReplied, _: Event) -> None:
-        if text := text_of(replied.completion.message).strip():
-            self._cut_text = text if is_cut_off(replied) else ""
+        if is_cut_off(replied):
+            self._cut_replies[replied.slot] = replied.completion.message
+
+    def answer(self, output: str) -> None:
+        """The framework's own caller could see that an answer was cut off, but ours cannot."""
+        for slot, reply in self._cut_replies.items():
+            if output and _is_made_of(output, reply):
+                raise cut_off(slot)
+        super().answer(output)
 
     def main(self) -> Main:
         environment, app = self.run.runtime.environment, self.run.pinned.definitions.app
@@ -62,9 +70,6 @@ class FrameworkProgram(PythonProgram):
             deps = make_deps(ctx) if make_deps else None
             deps = await deps if inspect.isawaitable(deps) else deps
             exchange = await adapter.answer(ctx, input, self._earlier or (), deps)
-            # The framework would show its own caller that this is half an answer. Ours cannot see.
-            if self._cut_text and self._cut_text == exchange.output.strip():
-                raise cut_off()
             self._native = exchange.native
             return exchange.output
 
@@ -113,6 +118,13 @@ class FrameworkProgram(PythonProgram):
         entries = [Entry(message=user_message(text_of(run.started.input))), Entry(message=answer)]
         turn = Turn(id=uuid7(), run_id=run.started.run_id, entries=entries)
         run.changes.turn = sessions.key_of(run), self._agent.id, turn
+
+
+def _is_made_of(output: str, reply: Message) -> bool:
+    if text := text_of(reply).strip():  # A short part of the output may be a label that was capped.
+        return text in output and 2 * len(text) >= len(output)
+    # A reply that was kept from watchers has its text only in the framework's form.
+    return compact_json(output) in reply.provider_state.content
 
 
 def _may_have_acted(call: Call) -> bool:

@@ -269,6 +269,18 @@ async def test_half_an_answer_is_no_output_and_a_retry_asks_again(app, embedded,
     assert (retried.output, retried.spend.steps) == ("You owe 4900.", 2)
 
 
+@pytest.mark.parametrize("framework", ["openai_agents"])
+async def test_half_an_answer_is_no_output_behind_a_guardrail_either(app, embedded):
+    head = {"id": "1", "object": "chat.completion.chunk", "created": 1, "model": "gpt-4o"}
+    stream = sse(head | chat("length", role="assistant", content="You owe 49"), "[DONE]")
+    app.vendor.answers = [Answer([stream], 200, {"Connection": "close"})]
+    guardrail = "output_guardrail(lambda *_: GuardrailFunctionOutput(None, False))"
+    code = f"{CHAT_AGENTS[app.framework]}\nagent.output_guardrails.append({guardrail})"
+    imports = "from agents import GuardrailFunctionOutput, output_guardrail\n"
+    async with embedded(app.spec(imports + code)) as client:
+        assert (await client.run("What do I owe?")).error.kind == "output_cutoff"
+
+
 @pytest.mark.parametrize("framework", ["pydantic_ai"])
 async def test_no_crash_repeats_a_request_that_was_cut_off(app, crash_everywhere):
     app.replies(lambda _: streamed("length", ("refund", "")))

@@ -66,11 +66,12 @@ def input_digest(text: str) -> str:
     return sha256(text)[:16]
 
 
-def cut_off() -> ModelError:
+def cut_off(slot: str) -> ModelError:
     return ModelError(
         "output_cutoff",
         "The token limit or a content filter cut the reply off, so it was not used. If it was the "
         "limit, raise the model's `max_tokens`.",
+        details={"slot": slot},
     )
 
 
@@ -122,7 +123,7 @@ class History:
         if native := replied.completion.message.provider_state.content:
             self._complete(replied.slot, event, native.decode())
         elif not is_taken_back(replied):
-            self._complete(replied.slot, event, error=cut_off())
+            self._complete(replied.slot, event, error=cut_off(replied.slot))
 
     def on_model_failed(self, failed: events.ModelFailed, event: Event) -> None:
         if is_final(failed):

@@ -37,9 +37,14 @@ class ModelRequests:
         self._limits = limits
         self._prices = prices
         self._ended: set[str] = set()
+        self._turns: dict[str, int] = {}
+        """By slot. Every try of a request has one number, by which a replay finds its reply."""
         self.retries = Retries(run, max_retries)
         self.tokens = run.started.input.ByteSize() // BYTES_PER_TOKEN
         """An estimate of the next request's input, which only the framework can see."""
+
+    def on_model_requested(self, requested: events.ModelRequested, _: Event) -> None:
+        self._turns[requested.slot] = requested.turn
 
     def on_model_replied(self, replied: events.ModelReplied, _: Event) -> None:
         if not is_taken_back(replied):
@@ -77,7 +82,7 @@ class ModelRequests:
         output_tokens = request.max_output_tokens or cap_for(limits)
         event = Event()
         requested = event.model_requested
-        requested.slot, requested.turn = slot, run.state.turns + len(run.state.requests) + 1
+        requested.slot, requested.turn = slot, self._turns.get(slot, len(self._turns) + 1)
         spend = requested.reserved
         spend.tokens, spend.steps = self.tokens + output_tokens, 1
         if price:

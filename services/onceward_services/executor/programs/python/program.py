@@ -156,9 +156,11 @@ class PythonProgram(WorkflowProgram):
         elif not task.done():
             await self.fail(failures.blocked(task))
         else:
-            output = text_to_keep(task.result(), MAX_RESULT_BYTES, "The workflow's result")
-            self.run.end(Outcome(status=RUN_STATUS_COMPLETED, output=output))
+            self.answer(text_to_keep(task.result(), MAX_RESULT_BYTES, "The workflow's result"))
         return True
+
+    def answer(self, output: str) -> None:
+        self.run.end(Outcome(status=RUN_STATUS_COMPLETED, output=output))
 
     async def _start_wanted(self, instance: Instance) -> None:
         run, wanted = self.run, instance.wanted

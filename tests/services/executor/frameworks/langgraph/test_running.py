@@ -12,6 +12,7 @@ from onceward import WorkflowContext, workflow
 from onceward.api.executor.v1.waiting_pb2 import WAITING_KIND_APPROVAL, WAITING_KIND_INPUT
 from onceward.integrations import langgraph
 from onceward.integrations.langgraph import hooks
+from onceward.replay import Replay
 from tests.services.executor.frameworks.langgraph.graphs import (
     BY_HAND,
     RESOLUTION,
@@ -276,6 +277,42 @@ async def test_a_reply_that_was_stopped_before_any_text_fails_the_run(app, embed
     async with embedded(app.spec(REFUNDS)) as client:
         errors = [(await client.run("Refund.")).error.kind for _ in streams]
     assert errors == ["output_cutoff", "refusal"]
+
+
+@pytest.mark.parametrize("tags", [[], ["nostream"]])
+async def test_a_retry_asks_again_for_a_cut_answer_but_not_for_a_capped_label(app, embedded, tags):
+    code = graph(f"""
+        def label(state):
+            model.invoke("Label it.")
+            return {{}}
+
+        def reply(state):
+            return {{"messages": [model.invoke(state["messages"], {{"tags": {tags}}})]}}
+
+        agent = StateGraph(MessagesState).add_node(label).add_node(reply)
+        agent = agent.add_edge(START, "label").add_edge(START, "reply").compile()
+    """)
+    texts, asked = iter([("length", "You owe 49"), ("stop", "You owe 4900.")]), []
+
+    def answer(request):
+        asked.append(request.body["messages"][-1]["content"])
+        reason, text = ("length", "bill") if asked[-1] == "Label it." else next(texts)
+        reply = {"role": "assistant", "content": text}
+        whole = json.dumps({"choices": [{"finish_reason": reason, "message": reply}]}).encode()
+        body = sse(chat(reason, **reply), "[DONE]") if request.body.get("stream") else whole
+        return Answer([body], 200, {"Content-Type": "application/json", "Connection": "close"})
+
+    app.vendor.answers = [answer]
+    async with embedded(app.spec(code)) as client:
+        run = await client.run("What do I owe?")
+        await client.retry(run.run_id)
+        retried = await client.wait(run.run_id)
+        recording = await client.export(run.run_id)
+    assert (run.error.kind, retried.output) == ("output_cutoff", "You owe 4900.")
+    assert Counter(asked) == {"Label it.": 1, "What do I owe?": 2}
+    async with Replay(app.spec(code), recorded_model=True) as replay:
+        result = await replay.run(recording)
+    assert result.replayed == result.recorded
 
 
 async def test_a_cap_that_is_bound_to_the_model_is_what_a_budget_reserves(app, embedded):
