@@ -39,7 +39,7 @@ def on_own_thread(function: Callable[[], T]) -> asyncio.Future[T]:
 
 
 def on_idle_thread(function: Callable[[], T]) -> asyncio.Future[T]:
-    """The same, for code that only computes. It reuses an idle thread, but waits for none.
+    """The same, for code that only computes. It reuses an idle thread, or else starts one.
 
     The event loop stands still for a moment, so the future is usually done already. The two threads
     would otherwise pass the GIL back and forth, which makes both of them much slower.
