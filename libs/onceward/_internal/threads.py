@@ -19,7 +19,7 @@ _Job = Callable[[], bool]
 
 _IDLE_SECONDS = 1
 _BRIEF_SECONDS = 0.005
-"""Python lets any thread keep the GIL for as long."""
+"""By default, Python lets any thread keep the GIL for as long."""
 _HANDOVER_SECONDS = 0.0003
 _PAUSE_PER_LOST_SECOND = 20
 _idle: list[SimpleQueue[_Job]] = []

@@ -69,6 +69,8 @@ def main() -> None:
         # gRPC would restart its threads in a tool's forked child, which they often crash.
         os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
         atexit.register(gc.freeze)  # Spares the last collection, of everything that was imported.
+        if name == "serve":  # At Python's 5 ms, two threads that spin starve the event loop.
+            sys.setswitchinterval(0.0005)
         with collecting_rarely(server=name == "serve"):
             load(name)(arguments, prog_name=f"onceward {name}")
     elif name in ("--help", "-h", "help"):

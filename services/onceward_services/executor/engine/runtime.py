@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
 
 from onceward._internal.clock import Clock
 from onceward._internal.rpc.transport import Transport
@@ -35,6 +36,10 @@ class Runtime:
     quotas: Quotas
     state_reader: StateReader
     condition_throttle: ConditionThrottle = field(default_factory=ConditionThrottle)
+    thread_limits: WeakValueDictionary[tuple[str, str], asyncio.Semaphore] = field(
+        default_factory=WeakValueDictionary
+    )
+    """By tenant and program, on how many threads its runs may run their own code."""
     is_embedded: bool = False
     opening: tuple[float, float] = (0, 0)
     """When its host began, and when that had opened the store."""

@@ -340,3 +340,26 @@ async def test_a_step_that_will_not_end_times_out_and_its_late_result_is_dropped
     assert output.startswith("TimeoutError: The step ")
     assert "timed out after 0.05 seconds" in output
     assert sum(event.HasField("step_finished") for event in events) == 1
+
+
+async def test_stuck_runs_of_one_workflow_take_few_threads_and_hold_up_no_other(embedded):
+    entered, release = [], threading.Event()
+
+    @workflow
+    async def stuck(ctx):
+        entered.append(ctx.run_id)
+        release.wait(60)
+
+    @workflow
+    async def quick(ctx):
+        return "Done."
+
+    spec = Spec.model_validate({"workflows": [{"id": "stuck", "type": "python"}]})
+    async with embedded(spec, workflows=[stuck, quick]) as client:
+        runs = [await client.start("x", workflow="stuck") for _ in range(20)]
+        await eventually(lambda: len(entered) >= 4, "the first runs to begin")
+        output, at_once = (await client.run("x", workflow="quick")).output, len(entered)
+        release.set()
+        ended = [await client.wait(run.run_id) for run in runs]
+    assert (output, at_once) == ("Done.", 4)
+    assert {status(run) for run in ended} == {"completed"}

@@ -8,6 +8,7 @@
 | A step | Nothing | StepFinished |
 """
 
+import asyncio
 from collections.abc import Sequence
 
 from onceward._internal.limits import MAX_RESULT_BYTES
@@ -39,6 +40,8 @@ _GATHER_SECONDS = 0.02
 """How long steps' results are gathered before a commit, when nothing else needs one."""
 _COSTLY_REPLAY = 200
 """Operations. A run with more is kept in the executor's small cache while it is parked."""
+_MAX_THREADS = 4
+"""For one tenant's runs of one workflow. Each that spins takes a turn at the GIL from the loop."""
 
 
 class CodeChanged(Incompatible):
@@ -56,6 +59,9 @@ class PythonProgram(WorkflowProgram):
         self._steps = Steps(run, spec.max_parallel, spec.step_timeout)
         max_retries = getattr(spec, "max_retries", None)
         self.models = ModelRequests(run, lambda: self.budget, spec.prices, max_retries)
+        self._threads = run.runtime.thread_limits.setdefault(
+            (run.started.caller.tenant, spec.id), asyncio.Semaphore(_MAX_THREADS)
+        )
         self._instance: Instance | None = None
         self._mismatch: CodeChanged | None = None
         self._is_stuck = False
@@ -130,15 +136,16 @@ class PythonProgram(WorkflowProgram):
 
     async def _run_code(self, instance: Instance) -> None:
         watched, limit = Watched(instance.advance), self._spec.stall_timeout
-        try:
-            await watched.run(limit, lambda: instance.delivered)
-        except BaseException as error:
-            self._is_stuck = True
-            stack = error.stack if isinstance(error, Stalled) else ()
-            instance.loop.fatal = failures.stalled(stack, limit)
-            watched.stop()
-            if not isinstance(error, Stalled):
-                raise
+        async with self._threads:
+            try:
+                await watched.run(limit, lambda: instance.delivered)
+            except BaseException as error:
+                self._is_stuck = True
+                stack = error.stack if isinstance(error, Stalled) else ()
+                instance.loop.fatal = failures.stalled(stack, limit)
+                watched.stop()
+                if not isinstance(error, Stalled):
+                    raise
         if mismatch := instance.mismatch():
             message = f"The code of '{self._spec.id}' no longer does what its run did. {mismatch}"
             if cause := instance.error:
